@@ -1,0 +1,3 @@
+//! Polykern's contestant in `cargo xtask compare`.
+
+fn main() {}

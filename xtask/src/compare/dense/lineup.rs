@@ -1,0 +1,96 @@
+//! Who takes part in each dense case, and how each is started.
+
+use std::fmt;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::case::{Case, DType, Matmul, Matrix, MatrixOp, Problem, Weights};
+use super::cases::{OVERHEAD, ROW_ONE};
+use super::work::Work;
+use crate::compare::Options;
+use crate::compare::peers::{self, Peers};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Library {
+    Polykern,
+    OneDnn,
+    OneDnnFused,
+    OpenBlas,
+    Ggml,
+    PyTorch,
+}
+
+/// A library at one setting.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entrant {
+    library: Library,
+    one_thread: bool,
+}
+
+impl Entrant {
+    pub const POLYKERN: Self = Self { library: Library::Polykern, one_thread: false };
+
+    pub fn threads(self, options: &Options) -> usize {
+        if self.one_thread { 1 } else { options.threads.get() }
+    }
+
+    pub fn command(self, peers: &Peers, options: &Options) -> Result<Command> {
+        let threads = self.threads(options);
+        let mut command = match self.library {
+            Library::Polykern => peers::polykern("polykern-bench", "polykern-bench", options),
+            Library::OneDnn | Library::OneDnnFused => peers.native_driver("dense_onednn.cpp", "dnnl", threads),
+            Library::OpenBlas => peers.native_driver("dense_openblas.cpp", "openblas", threads),
+            Library::Ggml => peers.llama_driver("dense_ggml.cpp", threads),
+            Library::PyTorch => peers.python_driver("dense_pytorch.py", threads),
+        }?;
+        command.args((self.library == Library::OneDnnFused).then_some("fused"));
+        Ok(command)
+    }
+}
+
+impl fmt::Display for Entrant {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let name = match self.library {
+            Library::Polykern => "polykern",
+            Library::OneDnn => "onednn",
+            Library::OneDnnFused => "onednn-fused",
+            Library::OpenBlas => "openblas",
+            Library::Ggml => "ggml",
+            Library::PyTorch => "pytorch",
+        };
+        write!(formatter, "{name}{}", if self.one_thread { "-1t" } else { "" })
+    }
+}
+
+/// The peers for a case. Each may still decline it.
+pub fn peers_for(case: &Case, options: &Options) -> Vec<Entrant> {
+    use Library::{Ggml, OneDnn, OneDnnFused, OpenBlas, PyTorch};
+    let native: &[Library] = match case.problem {
+        Problem::Matmul(_) => &[OneDnn, OpenBlas, Ggml],
+        Problem::Attention(_) => &[OneDnn, OneDnnFused, Ggml],
+        Problem::Rope(_) => &[Ggml],
+        Problem::Matrix(Matrix { op: MatrixOp::Transpose, .. }) => &[OneDnn, OpenBlas],
+        Problem::Matrix(_) => &[OneDnn, Ggml],
+    };
+    let thread_settings: &[bool] =
+        if options.threads.get() > 1 && Work::of(case).is_small() { &[false, true] } else { &[false] };
+    let settings = |&library| thread_settings.iter().map(move |&one_thread| Entrant { library, one_thread });
+    // PyTorch keeps small work on one thread by itself.
+    let pytorch = pytorch_can_win(case).then_some(Entrant { library: PyTorch, one_thread: false });
+    native.iter().flat_map(settings).chain(pytorch).collect()
+}
+
+/// PyTorch takes seconds to start, so it sits out where it is never the best peer: tiny calls, on which it spends a
+/// microsecond, and the products that it hands to MKL or to an older oneDNN with unpacked weights.
+fn pytorch_can_win(case: &Case) -> bool {
+    match case.problem {
+        _ if [ROW_ONE, OVERHEAD].contains(&case.family) => false,
+        Problem::Matmul(Matmul { batch, m, weights, .. }) => {
+            let own_vector_kernel = m == 1 && (case.dtype == DType::F16 || weights == Weights::Transposed);
+            let mkl_competes = (batch > 1 || case.dtype == DType::F64) && !Work::of(case).is_small();
+            own_vector_kernel || mkl_competes
+        }
+        _ => true,
+    }
+}

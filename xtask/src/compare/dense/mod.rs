@@ -1,0 +1,135 @@
+//! Dense operators. All contestants hold a case at once and take short turns at it, because the speed of memory on a
+//! shared machine drifts within minutes.
+
+mod case;
+mod cases;
+mod check;
+mod inputs;
+mod lineup;
+mod reference;
+mod work;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use anyhow::{Context, Result, anyhow};
+use tempfile::TempDir;
+
+use super::Options;
+use super::contestant::Contestant;
+use super::peers::Peers;
+use super::random::Random;
+use super::results::{Measurement, Results, against_best_peer};
+use crate::record::Record;
+use case::Case;
+use check::SpotCheck;
+use inputs::Inputs;
+use lineup::Entrant;
+use work::{Ceilings, Work};
+
+const TURN_SECONDS: f64 = 0.03;
+/// A peer this many times slower than the best one in the first round takes no further turns.
+const HOPELESS: f64 = 2.0;
+
+pub fn run(options: &Options, results: &mut Results) -> Result<()> {
+    let cases = options.select(cases::all(options.seed), Case::name)?;
+    if cases.is_empty() {
+        return Ok(());
+    }
+    let mut contest = Contest { options, peers: Peers::open(options)?, inputs: TempDir::new()?, running: [].into() };
+    // Everything is built and started before anything is timed.
+    for entrant in cases.iter().flat_map(|case| lineup::peers_for(case, options)).chain([Entrant::POLYKERN]) {
+        contest.contestant(entrant)?.release().with_context(|| format!("{entrant} did not start"))?;
+    }
+    for family in cases.chunk_by(|a, b| a.family == b.family) {
+        let ceilings = contest.contestant(Entrant::POLYKERN)?.ask("ceilings").context("cannot measure the ceilings")?;
+        for case in family {
+            results.add(contest.measure(case, &ceilings).with_context(|| case.name())?)?;
+        }
+    }
+    Ok(())
+}
+
+struct Contest<'a> {
+    options: &'a Options,
+    peers: Peers,
+    /// The working folder of the contestants, where they find the inputs.
+    inputs: TempDir,
+    running: BTreeMap<Entrant, Contestant>,
+}
+
+impl Contest<'_> {
+    fn contestant(&mut self, entrant: Entrant) -> Result<&mut Contestant> {
+        Ok(match self.running.entry(entrant) {
+            Entry::Occupied(running) => running.into_mut(),
+            Entry::Vacant(place) => {
+                place.insert(Contestant::start(entrant.command(&self.peers, self.options)?.current_dir(&self.inputs))?)
+            }
+        })
+    }
+
+    /// A failure of ours goes into the record, and the suite goes on. A failure of a peer ends it, since a ratio
+    /// against the remaining peers could mislead.
+    fn measure(&mut self, case: &Case, ceilings: &Ceilings) -> Result<Record> {
+        let mut random = Random::new(self.options.seed, &case.name());
+        let inputs = Inputs::draw(case, &mut random);
+        inputs.write(self.inputs.path())?;
+        let check = SpotCheck::new(case, &inputs, &mut random);
+
+        let mut ours = match self.prepare(Entrant::POLYKERN, case, &check) {
+            Ok(prepared) => prepared.map_err(|reason| anyhow!("declined: {reason}")),
+            Err(error) => Err(error),
+        };
+        let mut rivals = Vec::new();
+        for peer in lineup::peers_for(case, self.options) {
+            if let Ok(measurement) = self.prepare(peer, case, &check).with_context(|| peer.to_string())? {
+                rivals.push((peer, measurement));
+            }
+        }
+        for _ in 0..self.options.rounds.get() {
+            ours = ours.and_then(|mut ours| self.take_turn(Entrant::POLYKERN, &mut ours).map(|()| ours));
+            let first_round = |measurement: &Measurement| measurement.seconds.first().copied().unwrap_or(0.0);
+            let best = rivals.iter().map(|(_, rival)| first_round(rival)).fold(f64::INFINITY, f64::min);
+            for (peer, rival) in rivals.iter_mut().filter(|(_, rival)| first_round(rival) <= HOPELESS * best) {
+                self.take_turn(*peer, rival).with_context(|| peer.to_string())?;
+            }
+        }
+        // A process that has died is dropped here, and started again when it is next needed.
+        self.running.retain(|_, contestant| contestant.release().is_ok());
+
+        let (family, target) = (case.family.name.to_owned(), case.family.target);
+        let record = Record { case: case.name(), family, target, ..Record::default() };
+        let rivals: Vec<Measurement> = rivals.into_iter().map(|(_, rival)| rival).collect();
+        let mut record = against_best_peer(record, ours, &rivals)?;
+        if let Some((ceiling, least_seconds)) = Work::of(case).least_seconds(ceilings) {
+            record.ceiling = Some(ceiling);
+            record.share = record.seconds.map(|seconds| least_seconds / seconds);
+        }
+        Ok(record)
+    }
+
+    /// Hands the case over and checks the result. The inner error is the reason why the entrant declined.
+    fn prepare(&mut self, entrant: Entrant, case: &Case, check: &SpotCheck) -> Result<Result<Measurement, String>> {
+        let fields = format!("{} threads={} probes={}", case.fields(), entrant.threads(self.options), check.indices());
+        let contestant = self.contestant(entrant)?;
+        let prepared = contestant.prepare(&fields)?;
+        if let Some(reason) = prepared.declined {
+            return Ok(Err(reason));
+        }
+        check.verify(&prepared.probes)?;
+        Ok(Ok(Measurement {
+            contestant: entrant.to_string(),
+            setup_seconds: prepared.setup_seconds,
+            kernel: prepared.kernel,
+            peak_bytes: contestant.peak_bytes(),
+            ..Measurement::default()
+        }))
+    }
+
+    fn take_turn(&mut self, entrant: Entrant, measurement: &mut Measurement) -> Result<()> {
+        let timing = self.contestant(entrant)?.time(TURN_SECONDS)?;
+        measurement.seconds.push(timing.seconds);
+        measurement.eager_seconds.extend(timing.eager_seconds);
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! The tables of `docs/performance.md`.
+
+use std::collections::BTreeSet;
+
+use super::table::Table;
+use super::{Family, units};
+use crate::record::{Conditions, Record};
+
+/// One sentence for each distinct setting in which the records were measured.
+pub fn conditions(records: &[Record]) -> String {
+    let sentence = |Conditions { processor, threads, isa, seed }: &Conditions| {
+        format!("Measured on {processor}; threads: {threads}; instruction set: {isa}; seed: {seed}.\n")
+    };
+    records.iter().map(|record| sentence(&record.conditions)).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+pub fn summary(families: &[Family]) -> String {
+    let rows = families.iter().map(|family| {
+        let ratios = family.ratios();
+        let met = family.records.iter().filter(|record| record.meets_target()).count();
+        [
+            format!("`{}`", family.name),
+            units::ratio(ratios.first().copied()),
+            units::ratio(family.geometric_mean()),
+            units::ratio(ratios.last().copied()),
+            units::target(family.records[0].target),
+            format!("{met} of {}", family.records.len()),
+        ]
+    });
+    Table::new(["Family", "Worst ratio", "Geometric mean", "Best ratio", "Target", "Cases on target"], rows).markdown()
+}
+
+pub fn cases(family: &Family) -> String {
+    let headings = ["Case", "Ratio", "Planned", "Eager", "Best peer", "Its time", "Share", "Set-up", "Memory", "Met"];
+    let rows = family.records.iter().map(|record| {
+        [
+            format!("`{}`", record.case.split_once('/').map_or(record.case.as_str(), |(_family, name)| name)),
+            units::ratio(record.ratio),
+            units::duration(record.seconds),
+            units::duration(record.eager_seconds),
+            record.peer.clone(),
+            units::duration(record.peer_seconds),
+            units::share(record),
+            units::duration(record.setup_seconds),
+            units::memory(record.peak_bytes),
+            if record.meets_target() { "yes" } else { "**no**" }.to_owned(),
+        ]
+    });
+    let target = units::target(family.records[0].target);
+    format!("### `{}`\n\nTarget: {target}.\n\n{}", family.name, Table::new(headings, rows).markdown())
+}

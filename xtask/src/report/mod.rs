@@ -1,0 +1,93 @@
+//! `cargo xtask report`, and the tables that `compare` prints.
+
+mod chart;
+mod markdown;
+mod table;
+pub mod terminal;
+mod units;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::record::Record;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Files of JSON lines from `compare --json`. A later line for a case replaces an earlier one.
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// Also draw the ratios into this SVG file.
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// Print only the table with one row for each family.
+    #[arg(long)]
+    summary: bool,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let mut records: Vec<Record> = Vec::new();
+    for file in &options.files {
+        for record in read(file).with_context(|| format!("cannot read {}", file.display()))? {
+            match records.iter_mut().find(|earlier| earlier.case == record.case) {
+                Some(earlier) => *earlier = record,
+                None => records.push(record),
+            }
+        }
+    }
+    ensure!(!records.is_empty(), "the files hold no results");
+
+    let families = by_family(&records);
+    print!("{}\n{}", markdown::conditions(&records), markdown::summary(&families));
+    if !options.summary {
+        families.iter().for_each(|family| print!("\n{}", markdown::cases(family)));
+    }
+    if let Some(file) = &options.chart {
+        fs::write(file, chart::draw(&families)).with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    Ok(())
+}
+
+fn read(file: &Path) -> Result<Vec<Record>> {
+    let records: Vec<Record> =
+        serde_json::Deserializer::from_slice(&fs::read(file)?).into_iter().collect::<Result<_, _>>()?;
+    ensure!(records.iter().all(|record| !record.case.is_empty()), "a line names no case");
+    Ok(records)
+}
+
+/// The records of one family, worst ratio first. There is at least one.
+struct Family<'a> {
+    name: &'a str,
+    records: Vec<&'a Record>,
+}
+
+impl Family<'_> {
+    /// In ascending order.
+    fn ratios(&self) -> Vec<f64> {
+        self.records.iter().filter_map(|record| record.ratio).collect()
+    }
+
+    fn geometric_mean(&self) -> Option<f64> {
+        let ratios = self.ratios();
+        (!ratios.is_empty()).then(|| (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp())
+    }
+}
+
+/// Families come in the order in which they first appear.
+fn by_family(records: &[Record]) -> Vec<Family<'_>> {
+    let mut families: Vec<Family> = Vec::new();
+    for record in records {
+        if families.iter().all(|family| family.name != record.family) {
+            let members = records.iter().filter(|member| member.family == record.family);
+            families.push(Family { name: &record.family, records: worst_first(members) });
+        }
+    }
+    families
+}
+
+fn worst_first<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<&'a Record> {
+    let mut sorted = Vec::from_iter(records);
+    sorted.sort_by(|a, b| a.ratio.unwrap_or(0.0).total_cmp(&b.ratio.unwrap_or(0.0)));
+    sorted
+}
