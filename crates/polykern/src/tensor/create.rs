@@ -1,0 +1,104 @@
+//! Making tensors on a device.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use polykern_core::backend::Memory;
+use polykern_core::{DType, Desc, Element, Result, ensure};
+
+use super::{Raw, Tensor, TensorRef, View};
+use crate::Device;
+use crate::runtime::Buffer;
+
+impl Tensor {
+    /// A tensor of `len` elements' room, which `desc` must lie within.
+    ///
+    /// # Safety
+    /// The caller writes every element before the tensor is read or handed out.
+    #[inline]
+    unsafe fn allocate(device: &Device, desc: &Desc, len: usize, memory: Memory) -> Result<Self> {
+        let buffer = Buffer::new(device, len * desc.dtype().size(), memory)?;
+        let raw = Raw { desc: *desc, address: buffer.address(), buffer: NonNull::new(Arc::as_ptr(&buffer).cast_mut()) };
+        Ok(Self { raw, _buffer: buffer })
+    }
+
+    /// # Safety
+    /// `desc` is contiguous, and the caller writes every element before the tensor is read or handed out.
+    #[inline]
+    pub(crate) unsafe fn uninit(device: &Device, desc: &Desc) -> Result<Self> {
+        // SAFETY: the caller's contract.
+        unsafe { Self::allocate(device, desc, desc.len(), Memory::Device) }
+    }
+
+    fn zeroed(device: &Device, desc: &Desc, len: usize) -> Result<Self> {
+        // SAFETY: the fill covers the whole allocation, which nothing else knows of yet.
+        unsafe {
+            let tensor = Self::allocate(device, desc, len, Memory::Device)?;
+            device.lane().complete(|queue| queue.fill(tensor.address(), 0, len * desc.dtype().size()))?;
+            Ok(tensor)
+        }
+    }
+
+    /// Makes this tensor its own [`t`](TensorRef::t).
+    pub(crate) fn into_transposed(mut self) -> Self {
+        self.raw.desc = self.raw.desc.t();
+        self
+    }
+}
+
+impl Device {
+    /// A copy of `data` on this device, as a row-major tensor.
+    pub fn tensor<T: Element>(&self, data: &[T], shape: impl AsRef<[usize]>) -> Result<Tensor> {
+        let view = View::new(data, shape)?;
+        self.upload(&view)
+    }
+
+    /// A row-major tensor of zeros.
+    pub fn zeros(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<Tensor> {
+        let desc = Desc::new(dtype, shape)?;
+        Tensor::zeroed(self, &desc, desc.len())
+    }
+
+    /// A row-major tensor of zeros in pinned host memory, which this device can copy from and to directly. The host
+    /// reaches it through [`as_mut_slice`](TensorRef::as_mut_slice), and any CPU device can compute on it.
+    pub fn pinned(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Result<Tensor> {
+        let desc = Desc::new(dtype, shape)?;
+        // SAFETY: pinned memory is host memory, and all of it is written here.
+        unsafe {
+            let tensor = Tensor::allocate(self, &desc, desc.len(), Memory::Pinned)?;
+            tensor.address().0.write_bytes(0, desc.len() * dtype.size());
+            Ok(tensor)
+        }
+    }
+
+    /// A row-major copy, on this device, of a tensor that may be anywhere.
+    pub fn upload(&self, source: &TensorRef) -> Result<Tensor> {
+        // SAFETY: the copy writes every element, or fails and the tensor is dropped.
+        let mut tensor = unsafe { Tensor::uninit(self, &Desc::new(source.dtype(), source.shape())?)? };
+        tensor.copy_from(source)?;
+        Ok(tensor)
+    }
+
+    /// A copy of `[.., k, n]` float matrices in the layout that this device multiplies by fastest. It serves as the
+    /// right-hand side of a product with any number of rows. For weights stored as `[n, k]`, pack `weights.t()`.
+    ///
+    /// [`copy_from`](TensorRef::copy_from) gives a packed tensor new values, and [`take`](crate::take) along its `n`
+    /// axis looks up columns, so tied embeddings need no second copy.
+    pub fn pack(&self, matrices: &TensorRef) -> Result<Tensor> {
+        let mut packed = self.packed_zeros(matrices.dtype(), matrices.shape()).map_err(|e| e.within("pack"))?;
+        packed.copy_from(matrices)?;
+        Ok(packed)
+    }
+
+    pub(crate) fn packed_zeros(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        let plain = Desc::new(dtype, shape)?;
+        ensure!(dtype.is_float(), Type, "expected floats, got {plain}");
+        let [batch @ .., k, n] = shape else {
+            return Err(polykern_core::error!(Shape, "expected a matrix or a batch of them, got {plain}"));
+        };
+        match self.driver().packed_len(dtype, *k, *n).filter(|_| !plain.is_empty()) {
+            Some(len) => Tensor::zeroed(self, &Desc::packed(dtype, shape, len)?, len * batch.iter().product::<usize>()),
+            None => self.zeros(dtype, shape),
+        }
+    }
+}
