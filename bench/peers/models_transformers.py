@@ -17,7 +17,7 @@ def generate(model: Callable[..., CausalLMOutputWithPast], prompt_ids: list[int]
     cache = transformers.DynamicCache()
 
     def next_token(tokens: list[int]) -> int:
-        logits = model(torch.tensor([tokens]), past_key_values=cache, use_cache=True, logits_to_keep=1).logits
+        logits = model(torch.tensor([tokens]), cache=cache, use_cache=True, logits_to_keep=1).logits
         assert logits is not None
         return int(logits[0, -1].argmax())
 

@@ -42,9 +42,11 @@ pub fn run(options: &Options, results: &mut Results) -> Result<()> {
         contest.contestant(entrant)?.release().with_context(|| format!("{entrant} did not start"))?;
     }
     for family in cases.chunk_by(|a, b| a.family == b.family) {
-        let ceilings = contest.contestant(Entrant::POLYKERN)?.ask("ceilings").context("cannot measure the ceilings")?;
+        // Measuring them takes a second, which a filtered run would feel.
+        let bounded = family.iter().any(|case| Work::of(case).has_ceiling());
+        let ceilings = if bounded { contest.ceilings()? } else { None };
         for case in family {
-            results.add(contest.measure(case, &ceilings).with_context(|| case.name())?)?;
+            results.add(contest.measure(case, ceilings).with_context(|| case.name())?)?;
         }
     }
     Ok(())
@@ -68,9 +70,13 @@ impl Contest<'_> {
         })
     }
 
+    fn ceilings(&mut self) -> Result<Option<Ceilings>> {
+        self.contestant(Entrant::POLYKERN)?.ask("ceilings").context("cannot measure the ceilings")
+    }
+
     /// A failure of ours goes into the record, and the suite goes on. A failure of a peer ends it, since a ratio
     /// against the remaining peers could mislead.
-    fn measure(&mut self, case: &Case, ceilings: &Ceilings) -> Result<Record> {
+    fn measure(&mut self, case: &Case, ceilings: Option<Ceilings>) -> Result<Record> {
         let mut random = Random::new(self.options.seed, &case.name());
         let inputs = Inputs::draw(case, &mut random);
         inputs.write(self.inputs.path())?;
@@ -101,7 +107,7 @@ impl Contest<'_> {
         let record = Record { case: case.name(), family, target, ..Record::default() };
         let rivals: Vec<Measurement> = rivals.into_iter().map(|(_, rival)| rival).collect();
         let mut record = against_best_peer(record, ours, &rivals)?;
-        if let Some((ceiling, least_seconds)) = Work::of(case).least_seconds(ceilings) {
+        if let Some((ceiling, least_seconds)) = ceilings.and_then(|limits| Work::of(case).least_seconds(&limits)) {
             record.ceiling = Some(ceiling);
             record.share = record.seconds.map(|seconds| least_seconds / seconds);
         }

@@ -15,9 +15,9 @@ pub struct Ceilings {
     pub f64_flops: f64,
     pub f32_flops: f64,
     pub bf16_flops: f64,
-    pub read_bytes: f64,
+    pub read_bandwidth: f64,
     /// Bytes read plus bytes written.
-    pub copy_bytes: f64,
+    pub copy_bandwidth: f64,
 }
 
 pub struct Work {
@@ -52,7 +52,11 @@ impl Work {
         self.flops < 1 << 21 && self.bytes_read < 256 << 10
     }
 
-    pub fn comes_from_memory(&self) -> bool {
+    pub fn has_ceiling(&self) -> bool {
+        self.flops > 0 || self.comes_from_memory()
+    }
+
+    fn comes_from_memory(&self) -> bool {
         self.bytes_read * self.copies >= CACHE_BYTES
     }
 
@@ -68,7 +72,7 @@ impl Work {
             let moved = (self.bytes_read + self.bytes_written) as f64;
             // A small result stays in the cache.
             let only_reads = self.bytes_written * 8 < self.bytes_read;
-            (Ceiling::Memory, moved / if only_reads { ceilings.read_bytes } else { ceilings.copy_bytes })
+            (Ceiling::Memory, moved / if only_reads { ceilings.read_bandwidth } else { ceilings.copy_bandwidth })
         });
         arithmetic.into_iter().chain(memory).max_by(|a, b| a.1.total_cmp(&b.1))
     }

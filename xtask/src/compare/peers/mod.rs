@@ -4,6 +4,7 @@ mod folder;
 mod recipes;
 
 use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
@@ -44,7 +45,7 @@ impl Peers {
     }
 
     /// The path of [`MODEL`] in the format of llama.cpp, with bf16 weights.
-    pub fn gguf_model(&self) -> Result<std::path::PathBuf> {
+    pub fn gguf_model(&self) -> Result<PathBuf> {
         recipes::gguf_model(&self.folder)
     }
 
