@@ -10,6 +10,7 @@ mod record;
 mod report;
 mod workspace;
 
+use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -36,6 +37,8 @@ fn main() -> ExitCode {
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE

@@ -9,6 +9,7 @@ mod random;
 mod results;
 mod tokens;
 
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::thread;
 
@@ -70,7 +71,7 @@ impl Options {
         let selected: Vec<T> = cases.into_iter().filter(|case| self.selects(&name(case))).collect();
         anyhow::ensure!(!selected.is_empty(), "no case matches the filters; `--list` names the cases");
         if self.list {
-            selected.iter().for_each(|case| println!("{}", name(case)));
+            selected.iter().try_for_each(|case| writeln!(io::stdout(), "{}", name(case)))?;
             return Ok(Vec::new());
         }
         Ok(selected)

@@ -1,6 +1,7 @@
 //! From the times of each round to printed records.
 
 use std::fs;
+use std::io::{self, Write};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -70,7 +71,7 @@ impl Results {
         let record = Record { conditions: self.conditions.clone(), ..record };
         eprintln!("{}", terminal::progress(&record));
         if self.json {
-            println!("{}", serde_json::to_string(&record)?);
+            writeln!(io::stdout(), "{}", serde_json::to_string(&record)?)?;
         }
         self.records.push(record);
         Ok(())
@@ -79,7 +80,7 @@ impl Results {
     /// A missed target is a finding, but a case that Polykern declined or got wrong is a failure.
     pub fn finish(self) -> Result<()> {
         if !self.json && !self.records.is_empty() {
-            print!("{}", terminal::table(&self.records));
+            write!(io::stdout(), "{}", terminal::table(&self.records))?;
         }
         let failed = self.records.iter().filter(|record| record.error.is_some()).count();
         ensure!(failed == 0, "Polykern failed {failed} of {} cases", self.records.len());

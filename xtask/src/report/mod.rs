@@ -7,6 +7,7 @@ pub mod terminal;
 mod units;
 
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -39,14 +40,14 @@ pub fn run(options: &Options) -> Result<()> {
     ensure!(!records.is_empty(), "the files hold no results");
 
     let families = by_family(&records);
-    print!("{}\n{}", markdown::conditions(&records), markdown::summary(&families));
-    if !options.summary {
-        families.iter().for_each(|family| print!("\n{}", markdown::cases(family)));
-    }
     if let Some(file) = &options.chart {
         fs::write(file, chart::draw(&families)).with_context(|| format!("cannot write {}", file.display()))?;
     }
-    Ok(())
+    let mut sections = vec![markdown::conditions(&records), markdown::summary(&families)];
+    if !options.summary {
+        sections.extend(families.iter().map(markdown::cases));
+    }
+    Ok(write!(io::stdout(), "{}", sections.join("\n"))?)
 }
 
 fn read(file: &Path) -> Result<Vec<Record>> {

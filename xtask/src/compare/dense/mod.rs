@@ -9,8 +9,8 @@ mod lineup;
 mod reference;
 mod work;
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::Command;
 
 use anyhow::{Context, Result, anyhow};
 use tempfile::TempDir;
@@ -36,11 +36,7 @@ pub fn run(options: &Options, results: &mut Results) -> Result<()> {
     if cases.is_empty() {
         return Ok(());
     }
-    let mut contest = Contest { options, peers: Peers::open(options)?, inputs: TempDir::new()?, running: [].into() };
-    // Everything is built and started before anything is timed.
-    for entrant in cases.iter().flat_map(|case| lineup::peers_for(case, options)).chain([Entrant::POLYKERN]) {
-        contest.contestant(entrant)?.release().with_context(|| format!("{entrant} did not start"))?;
-    }
+    let mut contest = Contest::start(&cases, options)?;
     for family in cases.chunk_by(|a, b| a.family == b.family) {
         // Measuring them takes a second, which a filtered run would feel.
         let bounded = family.iter().any(|case| Work::of(case).has_ceiling());
@@ -54,20 +50,34 @@ pub fn run(options: &Options, results: &mut Results) -> Result<()> {
 
 struct Contest<'a> {
     options: &'a Options,
-    peers: Peers,
     /// The working folder of the contestants, where they find the inputs.
     inputs: TempDir,
     running: BTreeMap<Entrant, Contestant>,
+    polykern: Command,
 }
 
-impl Contest<'_> {
+impl<'a> Contest<'a> {
+    /// Builds and starts everything that `cases` need, so that none of that work disturbs the timing.
+    fn start(cases: &[Case], options: &'a Options) -> Result<Self> {
+        let (peers, inputs) = (Peers::open(options)?, TempDir::new()?);
+        let mut polykern = Entrant::POLYKERN.command(&peers, options)?;
+        let mut running = BTreeMap::from([(Entrant::POLYKERN, Contestant::start(polykern.current_dir(&inputs))?)]);
+        for peer in cases.iter().flat_map(|case| lineup::peers_for(case, options)).collect::<BTreeSet<_>>() {
+            let mut contestant = Contestant::start(peer.command(&peers, options)?.current_dir(&inputs))?;
+            contestant.release().with_context(|| format!("{peer} did not start"))?;
+            running.insert(peer, contestant);
+        }
+        Ok(Self { options, inputs, running, polykern })
+    }
+
     fn contestant(&mut self, entrant: Entrant) -> Result<&mut Contestant> {
-        Ok(match self.running.entry(entrant) {
-            Entry::Occupied(running) => running.into_mut(),
-            Entry::Vacant(place) => {
-                place.insert(Contestant::start(entrant.command(&self.peers, self.options)?.current_dir(&self.inputs))?)
-            }
-        })
+        self.running.get_mut(&entrant).with_context(|| format!("{entrant} was not started"))
+    }
+
+    /// Our process is replaced, so that neither a crash nor memory kept by the allocator reaches the next case.
+    fn release(&mut self) -> Result<()> {
+        self.running.insert(Entrant::POLYKERN, Contestant::start(&mut self.polykern)?);
+        self.running.values_mut().try_for_each(Contestant::release)
     }
 
     fn ceilings(&mut self) -> Result<Option<Ceilings>> {
@@ -100,8 +110,7 @@ impl Contest<'_> {
                 self.take_turn(*peer, rival).with_context(|| peer.to_string())?;
             }
         }
-        // A process that has died is dropped here, and started again when it is next needed.
-        self.running.retain(|_, contestant| contestant.release().is_ok());
+        self.release()?;
 
         let (family, target) = (case.family.name.to_owned(), case.family.target);
         let record = Record { case: case.name(), family, target, ..Record::default() };
