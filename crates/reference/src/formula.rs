@@ -28,7 +28,8 @@ impl<'a> Evaluator<'a> {
                 Op::Input(number) => input(number),
                 Op::Index(axis) => Scalar::Int(index[axis] as i64),
                 Op::Constant(value) => value,
-                Op::Cast(dtype, a) => values[a].cast(dtype),
+                // No extra precision crosses a cast, so the argument is first rounded to its own type.
+                Op::Cast(dtype, a) => values[a].cast(self.formula.nodes[a].dtype).cast(dtype),
                 Op::Unary(op, a) => wrap(unary(op, values[a]), node.dtype),
                 Op::Binary(op, a, b) => wrap(binary(op, values[a], values[b]), node.dtype),
                 Op::Select(condition, a, b) => values[if values[condition].to() { a } else { b }],
