@@ -208,7 +208,8 @@ fn fold_batch_axis(product: &primitive::Matmul) -> Option<primitive::Matmul> {
     let extras = taller.epilogue.iter_mut().flat_map(|epilogue| &mut epilogue.inputs);
     for operand in [&mut taller.output, &mut taller.a].into_iter().chain(extras) {
         let mut shape = Dims::new(operand.shape()).ok()?;
-        shape[axis] = shape.remove(axis) * shape[axis];
+        let batch = shape.remove(axis);
+        shape[axis] *= batch;
         operand.desc = operand.reshape(&shape).ok()?;
     }
     Some(taller)
