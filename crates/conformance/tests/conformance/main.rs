@@ -1,0 +1,5 @@
+//! The list on the CPU, random cases beside it, and checks of the harness itself.
+
+mod cpu;
+mod faulty;
+mod harness;
