@@ -1,0 +1,54 @@
+//! What the operating system knows about cores and forks. Only Linux is asked about cores.
+
+/// The cores that this process may run on, or `None` where that cannot be found out.
+pub fn allowed_cores() -> Option<Vec<usize>> {
+    #[cfg(target_os = "linux")]
+    // SAFETY: an all-zero set is valid, the call is told its size, and the cores tested lie within it.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        (libc::sched_getaffinity(libc::getpid(), size_of_val(&set), &mut set) == 0)
+            .then(|| (0..8 * size_of_val(&set)).filter(|&core| libc::CPU_ISSET(core, &set)).collect())
+    }
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
+/// The allowed cores of each NUMA node that has any, or `None` where that cannot be found out.
+pub fn numa_nodes() -> Option<Vec<Vec<usize>>> {
+    let mut nodes = std::collections::BTreeMap::<usize, Vec<usize>>::new();
+    for core in allowed_cores()? {
+        let mut entries = std::fs::read_dir(format!("/sys/devices/system/cpu/cpu{core}")).ok()?;
+        let node = entries.find_map(|entry| entry.ok()?.file_name().to_str()?.strip_prefix("node")?.parse().ok())?;
+        nodes.entry(node).or_default().push(core);
+    }
+    Some(nodes.into_values().collect())
+}
+
+/// Confines the calling thread to `cores`, if the system lets it.
+pub(crate) fn keep_to(cores: &[usize]) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: as in `allowed_cores`.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        let capacity = 8 * size_of_val(&set);
+        cores.iter().filter(|&&core| core < capacity).for_each(|&core| libc::CPU_SET(core, &mut set));
+        libc::sched_setaffinity(0, size_of_val(&set), &set);
+    }
+    let _ = cores;
+}
+
+/// A number that changes in the child of a `fork`, where no thread but the caller survives.
+pub(crate) fn forks() -> usize {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+    static FORKS: AtomicUsize = AtomicUsize::new(0);
+    #[cfg(unix)]
+    {
+        extern "C" fn count() {
+            FORKS.fetch_add(1, Ordering::Relaxed);
+        }
+        static WATCH: std::sync::Once = std::sync::Once::new();
+        // SAFETY: the handler only touches an atomic, which is allowed after a fork.
+        WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(count)) });
+    }
+    FORKS.load(Ordering::Relaxed)
+}
