@@ -1,75 +1,41 @@
 //! The CPU back end.
-use polykern_core::backend::*;
-use polykern_core::primitive::Primitive;
-use polykern_core::{Result, host};
-use std::sync::Arc;
+//!
+//! Kernels are generic over the vectors of `polykern-simd`, and planning picks the instance for the processor at hand.
+//! Most of them cut their operands into two-dimensional blocks (`blocks`) and share those out over the thread pool.
+//! How a sum is split depends on the problem alone, so results are the same at any thread count.
 
-/// The back end.
-pub struct CpuBackend;
-
-impl Backend for CpuBackend {
-    fn name(&self) -> &str {
-        "cpu"
-    }
-    fn device_count(&self) -> Result<usize> {
-        Ok(1)
-    }
-    fn open(&self, _: usize) -> Result<Arc<dyn Driver>> {
-        Ok(Arc::new(CpuDriver))
-    }
+/// Runs a body compiled for the instruction set of the vector type `$V`. The caller vouches that it is present.
+macro_rules! vectorized {
+    ($V:ty, $body:expr) => {
+        <$V as polykern_simd::Vector>::enable(
+            #[inline(always)]
+            move || $body,
+        )
+    };
 }
 
-// SAFETY: memory comes from the host's allocator.
-unsafe impl Driver for CpuDriver {
-    fn describe(&self) -> DeviceInfo {
-        DeviceInfo { host_memory: true, ..DeviceInfo::default() }
-    }
-    fn allocate(&self, bytes: usize, _: Memory) -> Result<Address> {
-        host::allocate(bytes, 64)
-    }
-    unsafe fn free(&self, address: Address, bytes: usize, _: Memory) {
-        // SAFETY: the caller's contract.
-        unsafe { host::free(address, bytes, 64) }
-    }
-    fn queue(&self) -> Result<Box<dyn Queue>> {
-        Ok(Box::new(host::HostQueue))
-    }
-    fn plan(&self, _: &Primitive) -> Result<Planned> {
-        Ok(Planned::Declined("no kernel".into()))
-    }
+/// The instance of a generic function for the vectors that `$dtype` is computed in.
+macro_rules! instance {
+    ($cpu:expr, $dtype:expr, $function:ident) => {
+        polykern_simd::with_vectors!($cpu.isa, S, D => match $dtype {
+            polykern_core::DType::F64 => $function::<D>,
+            _ => $function::<S>,
+        })
+    };
 }
-/// One CPU device.
-pub struct CpuDriver;
-impl CpuDriver {
-    /// Opens a device.
-    pub fn new(_: CpuOptions) -> Result<Self> {
-        Ok(Self)
-    }
-}
-/// How a CPU device is set up. What is left `None` comes from the environment, or else from the machine.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct CpuOptions {
-    /// The number of threads.
-    pub threads: Option<usize>,
-    /// The highest instruction set to use.
-    pub isa: Option<Isa>,
-}
-/// An instruction-set level.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Isa {
-    Scalar,
-    Neon,
-    Avx2,
-    Avx512,
-}
-impl Isa {
-    /// The levels that this machine can run, lowest first.
-    pub fn available() -> Vec<Self> {
-        vec![Self::Scalar]
-    }
-    /// The name that `POLYKERN_ISA` takes.
-    pub fn name(self) -> &'static str {
-        ["scalar", "neon", "avx2", "avx512"][self as usize]
-    }
-}
+
+mod attention;
+mod blocks;
+mod ceilings;
+mod cpu;
+mod device;
+mod eval;
+mod indexing;
+mod map;
+mod matmul;
+mod memory;
+mod reduce;
+mod rows;
+
+pub use device::{CpuBackend, CpuDriver, CpuOptions};
+pub use polykern_simd::Isa;

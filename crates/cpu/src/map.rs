@@ -1,0 +1,113 @@
+//! Map, and copy as the simplest map.
+
+use std::sync::Arc;
+
+use polykern_core::Result;
+use polykern_core::backend::{Address, Kernel, Queue};
+use polykern_core::expr::{Formula, Node, Op};
+use polykern_core::primitive::{Copy, Map, Operand};
+use polykern_simd::stream_fence;
+use smallvec::SmallVec;
+
+use crate::blocks::{Axis, Block, Grid, Origin, Walk};
+use crate::cpu::{Cpu, part_of};
+use crate::eval::{Destination, Evaluator, Table, indexed_axes};
+use crate::memory::with_scratch;
+
+/// The side of a tile, in bytes, when an operand has to be transposed: both sides then use whole runs of cache lines.
+const TRANSPOSED_SIDE_BYTES: usize = 256;
+
+struct MapKernel {
+    cpu: Arc<Cpu>,
+    grid: Grid,
+    evaluator: Evaluator,
+    tasks: usize,
+    streamed: bool,
+}
+
+pub fn plan(cpu: &Arc<Cpu>, map: &Map) -> Box<dyn Kernel> {
+    plan_formula(cpu, &map.formula, &map.outputs, &map.inputs)
+}
+
+pub fn plan_copy(cpu: &Arc<Cpu>, copy: &Copy) -> Box<dyn Kernel> {
+    let identity = Formula { nodes: vec![Node { op: Op::Input(0), dtype: copy.input.dtype() }], results: vec![0] };
+    plan_formula(cpu, &identity, &[copy.output], &[copy.input])
+}
+
+/// The bytes that an operand really holds, broadcasting aside.
+pub fn footprint(operand: &Operand) -> usize {
+    let stepped = operand.shape().iter().zip(operand.strides()).filter(|(_, stride)| **stride != 0);
+    stepped.map(|(len, _)| len).product::<usize>() * operand.dtype().size()
+}
+
+/// Each operand's origin and element size, followed by those of `indices` index operands.
+pub fn origins<'a>(operands: &'a [&Operand], indices: usize) -> impl Iterator<Item = (Origin, usize)> + 'a {
+    let real = operands.iter().map(|operand| (Origin::of(operand), operand.dtype().size()));
+    real.chain(std::iter::repeat_n((Origin::Zero, 0), indices))
+}
+
+fn plan_formula(cpu: &Arc<Cpu>, formula: &Formula, outputs: &[Operand], inputs: &[Operand]) -> Box<dyn Kernel> {
+    let operands: SmallVec<[&Operand; 6]> = outputs.iter().chain(inputs).collect();
+    let indices = indexed_axes(formula);
+    let axes = (0..outputs[0].rank()).map(|axis| Axis::of(&operands, &indices, axis));
+    let mut walk = Walk::in_memory_order(operands.len() + indices.len(), axes, 0);
+
+    // Columns run along the first output. Rows run along an operand that is dense in another direction, if any.
+    let cols = walk.pop();
+    let transposed = |axis: &Axis| {
+        let mut steps = operands.iter().zip(&axis.steps).zip(&cols.steps);
+        steps.any(|((operand, &row), &col)| row == operand.dtype().size() as isize && col != 0 && col != row)
+    };
+    let rows = walk.pop_preferring(transposed);
+    let mut grid = Grid::new(origins(&operands, indices.len()), walk, &rows, &cols);
+
+    let bytes = operands.iter().fold(0usize, |bytes, operand| bytes.saturating_add(footprint(operand)));
+    let aliased = outputs.iter().any(|output| inputs.iter().any(|input| Origin::of(input) == Origin::of(output)));
+    let streamed = cpu.streams(bytes) && !aliased && cols.len * outputs[0].dtype().size() >= TRANSPOSED_SIDE_BYTES;
+    let layouts: SmallVec<[Block; 6]> = grid.layouts().collect();
+    let evaluator = Evaluator::new(cpu.isa, formula, &layouts, Destination::Operands { aliased, streamed });
+
+    let len = outputs[0].len();
+    let weight = evaluator.weight + if transposed(&rows) { 8 } else { 0 };
+    let tasks = cpu.tasks(cpu.cost(bytes, len as f64 * weight as f64), len.div_ceil(256));
+    if transposed(&rows) {
+        let side = TRANSPOSED_SIDE_BYTES / outputs[0].dtype().size().max(2);
+        let area = side * side;
+        let tile_cols = (area / rows.len.min(side)).min(cols.len);
+        grid.cut([area / tile_cols, tile_cols]);
+    } else {
+        let area = evaluator.tile_elements().min(len.div_ceil(tasks).next_multiple_of(64));
+        grid.cut([area / cols.len, area]);
+    }
+    Box::new(MapKernel { cpu: cpu.clone(), tasks: tasks.min(grid.tiles()), grid, evaluator, streamed })
+}
+
+impl Kernel for MapKernel {
+    fn explain(&self) -> String {
+        let ([rows, cols], passes) = (self.grid.tile(), self.evaluator.passes());
+        let stores = if self.streamed { ", streaming stores" } else { "" };
+        let summary = self.cpu.summary(self.tasks, self.evaluator.scratch_bytes([rows, cols]));
+        format!("map: passes {passes} over tiles of {rows}x{cols}{stores}; {summary}")
+    }
+
+    unsafe fn launch(&self, _: &dyn Queue, slots: &[Address]) -> Result<()> {
+        let (grid, evaluator) = (&self.grid, &self.evaluator);
+        self.cpu.pool.try_run(self.tasks, move |task| {
+            with_scratch(evaluator.scratch_bytes(grid.tile()), |scratch| {
+                let mut table = Table::new();
+                // SAFETY: the launch's contract; tasks get different tiles, and outputs do not overlap themselves.
+                unsafe {
+                    evaluator.prepare(&mut table, scratch, grid.tile());
+                    for tile in grid.visit(part_of(grid.tiles(), self.tasks, task)) {
+                        grid.locate(slots, &tile, &mut table);
+                        evaluator.run(&table, tile.rows, tile.cols);
+                    }
+                }
+                if self.streamed {
+                    stream_fence();
+                }
+                Ok(())
+            })
+        })
+    }
+}

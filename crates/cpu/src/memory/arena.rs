@@ -1,0 +1,115 @@
+//! Large allocations, cut from regions of huge pages.
+//!
+//! Many weight matrices are smaller than a huge page, and would get none from an allocation of their own. Keeping a
+//! little freed memory also spares each eager call the page faults of a new output.
+
+use std::sync::{Mutex, PoisonError};
+
+use polykern_core::backend::Address;
+use polykern_core::{Result, host};
+
+const HUGE_PAGE: usize = 2 << 20;
+const GRAIN: usize = 4096;
+/// Allocations up to half this size share regions. Pages that are never touched cost nothing.
+const REGION_BYTES: usize = 32 << 20;
+/// Empty regions beyond this total go back to the system.
+const KEPT_BYTES: usize = 64 << 20;
+
+struct Region {
+    start: Address,
+    bytes: usize,
+    /// Offsets and lengths, in order, and never adjacent.
+    gaps: Vec<(usize, usize)>,
+}
+
+static REGIONS: Mutex<Vec<Region>> = Mutex::new(Vec::new());
+
+impl Region {
+    fn new(bytes: usize) -> Result<Self> {
+        let start = host::allocate(bytes, HUGE_PAGE)?;
+        // SAFETY: the range was just allocated, and this advice changes no contents. If it is refused, pages are small.
+        #[cfg(target_os = "linux")]
+        unsafe {
+            libc::madvise(start.0.cast(), bytes, libc::MADV_HUGEPAGE);
+        }
+        Ok(Self { start, bytes, gaps: vec![(0, bytes)] })
+    }
+
+    fn is_empty(&self) -> bool {
+        self.gaps == [(0, self.bytes)]
+    }
+
+    fn take(&mut self, bytes: usize) -> Option<Address> {
+        // A small allocation must not keep a large region alive.
+        let suits = self.bytes == REGION_BYTES || bytes > self.bytes / 2;
+        let gap = self.gaps.iter().position(|&(_, len)| suits && len >= bytes)?;
+        let (offset, len) = self.gaps[gap];
+        self.gaps.splice(gap..=gap, (len > bytes).then_some((offset + bytes, len - bytes)));
+        Some(self.start.offset(offset as isize))
+    }
+
+    fn give_back(&mut self, offset: usize, bytes: usize) {
+        self.gaps.insert(self.gaps.partition_point(|&(start, _)| start < offset), (offset, bytes));
+        self.gaps.dedup_by(|later, earlier| {
+            let adjacent = earlier.0 + earlier.1 == later.0;
+            earlier.1 += if adjacent { later.1 } else { 0 };
+            adjacent
+        });
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        // SAFETY: these are the arguments of its allocation, and only empty regions are dropped.
+        unsafe { host::free(self.start, self.bytes, HUGE_PAGE) }
+    }
+}
+
+pub fn allocate(asked: usize) -> Result<Address> {
+    let failure = || host::out_of_memory(asked);
+    let rounded = asked.checked_next_multiple_of(HUGE_PAGE).ok_or_else(failure)?;
+    let bytes = asked.next_multiple_of(GRAIN);
+    let mut regions = REGIONS.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(address) = regions.iter_mut().find_map(|region| region.take(bytes)) {
+        return Ok(address);
+    }
+    regions.retain(|region| !region.is_empty());
+    let mut region =
+        Region::new(if bytes <= REGION_BYTES / 2 { REGION_BYTES } else { rounded }).map_err(|_| failure())?;
+    let address = region.take(bytes).ok_or_else(failure)?;
+    regions.push(region);
+    Ok(address)
+}
+
+/// # Safety
+/// The arguments are those of one [`allocate`] call, and nothing uses the memory any more.
+pub unsafe fn free(address: Address, bytes: usize) {
+    let mut regions = REGIONS.lock().unwrap_or_else(PoisonError::into_inner);
+    let offset = |region: &Region| address.0.addr().wrapping_sub(region.start.0.addr());
+    if let Some(region) = regions.iter_mut().find(|region| offset(region) < region.bytes) {
+        region.give_back(offset(region), bytes.next_multiple_of(GRAIN));
+    }
+    let mut kept = 0;
+    regions.retain(|region| {
+        let fits = !region.is_empty() || kept + region.bytes <= KEPT_BYTES;
+        kept += if fits && region.is_empty() { region.bytes } else { 0 };
+        fits
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn freed_neighbours_merge_and_are_reused() {
+        let mut region = Region::new(REGION_BYTES).unwrap();
+        let parts = [1, 2, 3].map(|grains| region.take(grains * GRAIN).unwrap());
+        region.give_back(0, GRAIN);
+        region.give_back(GRAIN, 2 * GRAIN);
+        assert_eq!(region.take(3 * GRAIN), Some(parts[0]));
+        region.give_back(3 * GRAIN, 3 * GRAIN);
+        region.give_back(0, 3 * GRAIN);
+        assert!(region.is_empty());
+    }
+}
