@@ -5,7 +5,7 @@ use polykern_core::{DType, Desc, Result, ensure, error};
 
 use super::check;
 use crate::operator::{Lower, needs_output};
-use crate::plan::Program;
+use crate::plan::{Program, Target};
 use crate::{Device, Operator, Stream, Tensor, TensorRef};
 
 /// Stores new keys or values in a cache, at positions that a tensor gives, rounding them to the cache's type.
@@ -115,8 +115,13 @@ impl KvCache {
         values: &TensorRef,
         positions: &TensorRef,
     ) -> Result<()> {
-        CacheWrite::new().run(stream, &mut [&mut self.keys], &[keys, positions])?;
-        CacheWrite::new().run(stream, &mut [&mut self.values], &[values, positions])
+        // The values are checked before the keys are written, so that a refusal never leaves half a token behind.
+        let (write, device) = (CacheWrite::new(), stream.device());
+        let (outputs, inputs) = (&mut [&mut *self.values], &[values, positions]);
+        let write_values = device.plans().get(&write, device, Some(outputs), inputs)?;
+        ensure!(values.is_usable_on(device), Device, "cache_write: expected the values on {device}, got {values:?}");
+        write.run(stream, &mut [&mut self.keys], &[keys, positions])?;
+        write_values.run_checked(Target::stream(stream), outputs, inputs)
     }
 
     /// The keys, `[batch, kv_heads, capacity, d]`. They can be sliced along the first two axes, and copied out.
