@@ -1,0 +1,9 @@
+//! Devices, memory, streams, plans and recordings.
+
+mod devices;
+mod environment;
+mod fallback;
+mod plans;
+mod recording;
+mod threads;
+mod transfers;
