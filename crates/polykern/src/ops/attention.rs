@@ -125,7 +125,9 @@ impl Lower for Attention {
         let formats = (keys.format(), values.format());
         let packed = formats == (Format::Packed { transposed: true }, Format::Packed { transposed: false });
         let plain = formats == (Format::Strided, Format::Strided);
-        ensure!(plain || packed, Shape, "expected strided keys and values, or those of a KvCache, got {k} and {v}");
+        // Values of width 0 are never packed, even in a `KvCache`, and leave nothing to compute.
+        let one_form = plain || packed || dv == 0;
+        ensure!(one_form, Shape, "expected strided keys and values, or those of a KvCache, got {k} and {v}");
         let scale = self.scale.map_or(1.0 / (d as f64).sqrt(), |scale| scale.0);
         ensure!(scale.is_finite(), Argument, "expected a finite scale, got {scale}");
 
