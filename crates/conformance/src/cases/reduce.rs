@@ -101,7 +101,10 @@ impl Spec {
         // Sums are documented to be kept in `f64`. A mean's division is one more rounding.
         let count: usize = self.axes.iter().map(|&axis| self.shape[axis as usize]).product();
         let wide = if self.dtype.is_complex() { C64 } else { F64 };
-        let error = values.value.cast(wide).abs() * ((count + 2) as f64 * Precision::Double.unit()) + values.error();
+        let size = values.value.cast(wide).abs();
+        // NaN in one part of a complex sum must leave the other part its bound.
+        let size = size.equal(&size).select(&size, 0);
+        let error = size * ((count + 2) as f64 * Precision::Double.unit()) + values.error();
         let bounds = oracle::evaluate(&self.operator(error), result.shape(), &Vec::from_iter(&inputs))?;
         Ok(Problem::new(reduce, [output], inputs).within([bounds.floats()]))
     }
