@@ -17,6 +17,9 @@ mp.mp.dps = 60
 
 # The shift in the variable of the scaled complementary error function. It must match `ERFC_SHIFT` in the Rust source.
 ERFC_SHIFT = 2.5
+# The width of each piece of the normal distribution's tail. It must match `TAIL_PIECE` in the Rust source.
+TAIL_PIECE = 3 / 16
+TAIL_TERMS = 7
 
 
 @dataclass
@@ -33,6 +36,10 @@ def scaled_erfc(u: Any) -> Any:
     return mp.exp(x * x) * mp.erfc(x) * (x + ERFC_SHIFT)
 
 
+def exp2_slope(r: Any) -> Any:
+    return mp.expm1(r * mp.ln2) / r if abs(r) > 1e-20 else +mp.ln2
+
+
 def erfc_variable(x: float) -> float:
     return (x - ERFC_SHIFT) / (x + ERFC_SHIFT)
 
@@ -44,6 +51,13 @@ FITS = [
         lambda r: (mp.expm1(r) - r) / r**2 if abs(r) > 1e-20 else mp.mpf(0.5),
         {"f32": (-0.3467, 0.3467, 5), "f64": (-0.3467, 0.3467, 11)},
     ),
+    Fit(
+        "EXP2",
+        "`(2^r - 1) / r` for `|r| <= 1 / 2`",
+        exp2_slope,
+        {"f32": (-0.5, 0.5, 6), "f64": (-0.5, 0.5, 12)},
+    ),
+    Fit("ROUGH_EXP2", "The same, to 12 bits", exp2_slope, {"f32": (-0.5, 0.5, 3), "f64": (-0.5, 0.5, 3)}),
     Fit(
         "LOG",
         "`(2 * atanh(s) / s - 2) / z`, where `z = s^2` and `|s| <= 3 - sqrt(8)`",
@@ -73,6 +87,19 @@ def literal(value: Any, dtype: str) -> str:
     return next(text for text in texts if struct.pack(code, float(text)) == bits)
 
 
+def print_tail_table() -> None:
+    def piece(number: int) -> Any:
+        reach = [-TAIL_PIECE / 2, TAIL_PIECE / 2]
+        return mp.chebyfit(lambda d: -mp.ncdf(-(number * TAIL_PIECE + d)), reach, TAIL_TERMS)
+
+    print(f"\n/// Column `i` is minus the normal distribution's tail beyond `{TAIL_PIECE} * i + d`, in `d`.")
+    print("#[allow(clippy::approx_constant)]")
+    print(f"pub const NORMAL_TAIL: [[f32; 32]; {TAIL_TERMS}] = [")
+    for row in zip(*map(piece, range(32)), strict=True):
+        print(f"[{', '.join(literal(c, 'f32') for c in row)}],")
+    print("];")
+
+
 def main() -> None:
     print("//! Written by `tools/fit_polynomials.py`. Coefficients run from the highest power down.\n")
     print("/// The polynomials of the math functions, at one precision.")
@@ -81,13 +108,14 @@ def main() -> None:
         print(f"/// {fit.formula}.\nconst {fit.name}: &[Self];")
     print("}")
     for dtype in ("f32", "f64"):
-        print(f"\nimpl Coefficients for {dtype} {{")
+        print(f"\n#[allow(clippy::approx_constant)]\nimpl Coefficients for {dtype} {{")
         for fit in FITS:
             low, high, count = fit.domains[dtype]
             coefficients, error = mp.chebyfit(fit.function, [low, high], count, error=True)
             print(f"// Within {float(error):.1e}.")
             print(f"const {fit.name}: &[Self] = &[{', '.join(literal(c, dtype) for c in coefficients)}];")
         print("}")
+    print_tail_table()
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ pub const MAX_RANK: usize = 12;
 #[derive(Clone, Copy, Default)]
 pub struct Dims<T = usize> {
     len: usize,
+    /// Those past the length have the default value.
     items: [T; MAX_RANK],
 }
 
@@ -52,6 +53,7 @@ impl<T: Copy + Default> Dims<T> {
         let item = self[axis];
         self.items.copy_within(axis + 1..self.len, axis);
         self.len -= 1;
+        self.items[self.len] = T::default();
         item
     }
 }
@@ -81,8 +83,11 @@ impl<T> AsRef<[T]> for Dims<T> {
 impl<T: PartialEq> PartialEq for Dims<T> {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        // A loop, since a call to memcmp costs more than the two or three comparisons that are usual here.
-        self.len == other.len && self.iter().zip(&other.items).all(|(a, b)| a == b)
+        // Every planned call compares layouts. Pieces of fixed size take a few vector instructions and no loop.
+        const USUAL: usize = 4;
+        self.len == other.len
+            && self.items[..USUAL] == other.items[..USUAL]
+            && (self.len <= USUAL || self.items[USUAL..] == other.items[USUAL..])
     }
 }
 

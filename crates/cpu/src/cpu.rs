@@ -8,8 +8,9 @@ use polykern_simd::{Isa, Vector, with_vectors};
 
 /// Work shorter than this stays on the caller: handing some over, and its data with it, would cost as much as it saves.
 const SHARED_FROM_NS: f64 = 3000.0;
-const SHORTEST_TASK_NS: f64 = 1500.0;
-/// More tasks than threads let one that is early or fast take over from the others.
+/// More tasks than threads let one that is early or fast take over from the others. That moves data between caches, and
+/// pays only for tasks of at least this length.
+const SPARE_TASK_NS: f64 = 6000.0;
 const TASKS_PER_THREAD: usize = 8;
 
 /// A rough rate for one core working from the outer caches.
@@ -40,7 +41,8 @@ impl Cpu {
         if threads == 1 || cost < SHARED_FROM_NS {
             return 1;
         }
-        let tasks = ((cost / SHORTEST_TASK_NS) as usize).min(threads * TASKS_PER_THREAD).min(pieces).max(1);
+        let (one_each, more) = ((2.0 * cost / SHARED_FROM_NS) as usize, (cost / SPARE_TASK_NS) as usize);
+        let tasks = one_each.min(more.clamp(threads, threads * TASKS_PER_THREAD)).min(pieces).max(1);
         if tasks > threads { tasks - tasks % threads } else { tasks }
     }
 
@@ -56,13 +58,14 @@ impl Cpu {
     }
 }
 
-/// Part number `part` of `0..len`, cut into `parts` that differ by at most one.
+/// Part number `part` of `0..len`, cut into `parts` that differ by at most one. The longer ones are spread evenly, so
+/// that each thread's run of parts is as long as the others'.
 #[inline]
 pub fn part_of(len: usize, parts: usize, part: usize) -> Range<usize> {
     if parts == 1 {
         return 0..len;
     }
-    let start = |part: usize| len / parts * part + (len % parts).min(part);
+    let start = |part: usize| len / parts * part + len % parts * part / parts;
     start(part)..start(part + 1)
 }
 

@@ -239,9 +239,10 @@ fn movers(dtype: DType, direction: Direction) -> (Elements, Option<Pass>) {
         ($T:ty, $add:path) => {{
             unsafe fn run(to: &Block, [from, ..]: [&Block; 3], _: usize, cols: usize) {
                 let (to, from) = (to.t(), from.t());
-                // SAFETY: the contract of a `Pass`, for one row.
-                (0..cols)
-                    .for_each(|col| unsafe { *to.row::<$T>(col) = $add(*to.row::<$T>(col), *from.row::<$T>(col)) });
+                for col in 0..cols {
+                    // SAFETY: the contract of a `Pass`, for one row.
+                    unsafe { *to.row::<$T>(col) = $add(*to.row::<$T>(col), *from.row::<$T>(col)) };
+                }
             }
             (mover!($T, |listed, indexed| *indexed = $add(*indexed, *listed)), Some(run as Pass))
         }};

@@ -14,8 +14,10 @@ use crate::cpu::{Cpu, part_of};
 use crate::eval::{Destination, Evaluator, Table, indexed_axes};
 use crate::memory::with_scratch;
 
-/// The side of a tile, in bytes, when an operand has to be transposed: both sides then use whole runs of cache lines.
-const TRANSPOSED_SIDE_BYTES: usize = 256;
+/// The rows and columns of a tile when an operand has to be transposed. Both sides then use whole cache lines.
+const TRANSPOSED_TILE: [usize; 2] = [32, 128];
+/// Shorter rows have too few whole cache lines for streaming stores.
+const SHORTEST_STREAMED_ROW: usize = 256;
 
 struct MapKernel {
     cpu: Arc<Cpu>,
@@ -23,6 +25,8 @@ struct MapKernel {
     evaluator: Evaluator,
     tasks: usize,
     streamed: bool,
+    /// The inputs whose next tile is prefetched, each with its element size.
+    fetched: SmallVec<[(usize, usize); 2]>,
 }
 
 pub fn plan(cpu: &Arc<Cpu>, map: &Map) -> Box<dyn Kernel> {
@@ -63,23 +67,33 @@ fn plan_formula(cpu: &Arc<Cpu>, formula: &Formula, outputs: &[Operand], inputs: 
 
     let bytes = operands.iter().fold(0usize, |bytes, operand| bytes.saturating_add(footprint(operand)));
     let aliased = outputs.iter().any(|output| inputs.iter().any(|input| Origin::of(input) == Origin::of(output)));
-    let streamed = cpu.streams(bytes) && !aliased && cols.len * outputs[0].dtype().size() >= TRANSPOSED_SIDE_BYTES;
+    let streamed = cpu.streams(bytes) && !aliased && cols.len * outputs[0].dtype().size() >= SHORTEST_STREAMED_ROW;
     let layouts: SmallVec<[Block; 6]> = grid.layouts().collect();
     let evaluator = Evaluator::new(cpu.isa, formula, &layouts, Destination::Operands { aliased, streamed });
 
     let len = outputs[0].len();
     let weight = evaluator.weight + if transposed(&rows) { 8 } else { 0 };
     let tasks = cpu.tasks(cpu.cost(bytes, len as f64 * weight as f64), len.div_ceil(256));
-    if transposed(&rows) {
-        let side = TRANSPOSED_SIDE_BYTES / outputs[0].dtype().size().max(2);
-        let area = side * side;
-        let tile_cols = (area / rows.len.min(side)).min(cols.len);
-        grid.cut([area / tile_cols, tile_cols]);
-    } else {
-        let area = evaluator.tile_elements().min(len.div_ceil(tasks).next_multiple_of(64));
+    let area = evaluator.tile_elements();
+    let one_pass = area == usize::MAX;
+    if !transposed(&rows) {
+        let area = area.min(len.div_ceil(tasks).next_multiple_of(64));
         grid.cut([area / cols.len, area]);
+    } else if streamed && one_pass {
+        // The pass finds its own order, and does best with long runs of both sides.
+        let tile_cols = cols.len.div_ceil(tasks).next_multiple_of(64).max(512);
+        grid.cut([len.div_ceil(tasks).div_ceil(tile_cols.min(cols.len)).next_multiple_of(64), tile_cols]);
+    } else {
+        let [least_rows, least_cols] = TRANSPOSED_TILE;
+        let tile_cols = (least_rows * least_cols / rows.len.min(least_rows)).min(cols.len);
+        grid.cut([least_rows * least_cols / tile_cols, tile_cols]);
     }
-    Box::new(MapKernel { cpu: cpu.clone(), tasks: tasks.min(grid.tiles()), grid, evaluator, streamed })
+
+    // The processor does not foresee the jumps between the tiles of a transposed operand.
+    let fetches = transposed(&rows) && cpu.streams(bytes) && !one_pass;
+    let fetched = operands.iter().enumerate().skip(outputs.len()).filter(|_| fetches);
+    let fetched = fetched.map(|(number, input)| (number, input.dtype().size())).collect();
+    Box::new(MapKernel { fetched, cpu: cpu.clone(), tasks: tasks.min(grid.tiles()), grid, evaluator, streamed })
 }
 
 impl Kernel for MapKernel {
@@ -98,7 +112,17 @@ impl Kernel for MapKernel {
                 // SAFETY: the launch's contract; tasks get different tiles, and outputs do not overlap themselves.
                 unsafe {
                     evaluator.prepare(&mut table, scratch, grid.tile());
-                    for tile in grid.visit(part_of(grid.tiles(), self.tasks, task)) {
+                    let tiles = part_of(grid.tiles(), self.tasks, task);
+                    let mut upcoming = grid.visit(tiles.end.min(tiles.start + 1)..tiles.end);
+                    for tile in grid.visit(tiles) {
+                        if !self.fetched.is_empty()
+                            && let Some(later) = upcoming.next()
+                        {
+                            grid.locate(slots, &later, &mut table);
+                            self.fetched
+                                .iter()
+                                .for_each(|&(input, size)| table[input].prefetch(later.rows, later.cols, size));
+                        }
                         grid.locate(slots, &tile, &mut table);
                         evaluator.run(&table, tile.rows, tile.cols);
                     }

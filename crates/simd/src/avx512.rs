@@ -6,6 +6,7 @@ use std::arch::x86_64::*;
 use crate::vector::{Single, Vector, intrinsics, operators};
 
 const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
+const SUBNORMAL: i32 = 1 << 5;
 const DOWN: i32 = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
 
 #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,bmi2")]
@@ -40,6 +41,7 @@ impl Vector for F32x16 {
     type Mask = __mmask16;
     const REGISTERS: usize = 32;
     const FREE_MASKS: bool = true;
+    const LOOKS_UP: bool = true;
 
     #[inline(always)]
     unsafe fn enable<R>(body: impl FnOnce() -> R) -> R {
@@ -69,6 +71,10 @@ impl Vector for F32x16 {
         fn select(self, mask: __mmask16, other: Self) -> Self { Self(_mm512_mask_blend_ps(mask, other.0, self.0)) }
         fn first_or(self, count: usize, other: Self) -> Self { self.select(first(count) as _, other) }
         fn scale(self, exponent: Self) -> Self { Self(_mm512_scalef_ps(self.0, exponent.0)) }
+        fn look_up(self, table: &[f32; 32]) -> Self {
+            let (low, high) = (Self::load(table.as_ptr()), Self::load(table[16..].as_ptr()));
+            Self(_mm512_permutex2var_ps(low.0, _mm512_castps_si512(self.0), high.0))
+        }
         fn sum(self) -> f32 { _mm512_reduce_add_ps(self.0) }
         fn highest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
         fn interleave(self, other: Self) -> (Self, Self) {
@@ -166,6 +172,7 @@ impl Single for F32x16 {
         unsafe fn store_halves(halves: __m256i, to: *mut u16, count: usize) {
             _mm256_mask_storeu_epi16(to.cast(), first(count), halves)
         }
+        fn has_subnormal(self) -> bool { _mm512_fpclass_ps_mask::<SUBNORMAL>(self.0) != 0 }
         unsafe fn dot_pairs(self, a: Self, b: Self) -> Self { Self(dot_pairs(self.0, a.0, b.0)) }
         unsafe fn round_pairs(self, next: Self) -> Self { Self(round_pairs(self.0, next.0)) }
     }

@@ -34,7 +34,6 @@ pub trait Float:
     fn to_bits(self) -> u64;
     fn sqrt(self) -> Self;
     fn floor(self) -> Self;
-    fn round_ties_even(self) -> Self;
 }
 
 macro_rules! floats {
@@ -66,11 +65,6 @@ macro_rules! floats {
             #[inline(always)]
             fn floor(self) -> Self {
                 $float::floor(self)
-            }
-
-            #[inline(always)]
-            fn round_ties_even(self) -> Self {
-                $float::round_ties_even(self)
             }
         }
     )+};

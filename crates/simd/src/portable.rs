@@ -78,7 +78,9 @@ impl<T: Float, const N: usize> Vector for Portable<T, N> {
 
     #[inline(always)]
     fn round(self) -> Self {
-        self.each(T::round_ties_even)
+        // Without SSE4, `round_ties_even` is a call for each lane. From `whole` up there is no room for a fraction.
+        let (magnitude, whole) = (self.abs(), self.constant((1u64 << T::FRACTION_BITS) as f64));
+        ((magnitude + whole - whole) | (self & self.constant(-0.0))).select(magnitude.lt(whole), self)
     }
 
     #[inline(always)]

@@ -35,6 +35,8 @@ pub trait Vector:
     const REGISTERS: usize;
     /// Whether [`load_first`](Self::load_first) costs no more than a whole load.
     const FREE_MASKS: bool = false;
+    /// Whether [`look_up`](Self::look_up) is a single instruction.
+    const LOOKS_UP: bool = false;
 
     /// Runs `body`, which must be `#[inline(always)]`, compiled for this type's instruction set.
     unsafe fn enable<R>(body: impl FnOnce() -> R) -> R;
@@ -206,6 +208,14 @@ pub trait Vector:
         self * first.shift_left(Self::Elem::FRACTION_BITS) * second.shift_left(Self::Elem::FRACTION_BITS)
     }
 
+    /// For each lane, the entry of `table` that its lowest five bits number.
+    #[inline(always)]
+    fn look_up(self, table: &[f32; 32]) -> Self {
+        let entries = self.lanes().map(|lane| Self::Elem::of(table[lane.to_bits() as usize % 32].into()));
+        // SAFETY: `self` proves the instruction set, and the array fills any vector.
+        unsafe { Self::load(entries.as_ptr()) }
+    }
+
     /// The sum of the lanes, in a fixed order.
     #[inline(always)]
     fn sum(self) -> Self::Elem {
@@ -277,6 +287,12 @@ pub trait Single: Vector<Elem = f32> {
         let is_odd = self.shift_right(16) & self.constant_bits(1);
         let rounded = self.add_bits(is_odd.add_bits(self.constant_bits(0x7fff)));
         rounded.select(self.eq(self), self | self.constant_bits(0x40_0000)).upper_halves()
+    }
+
+    /// Whether any lane is subnormal.
+    #[inline(always)]
+    fn has_subnormal(self) -> bool {
+        self.lanes().iter().any(|lane| lane.is_subnormal())
     }
 
     /// Adds to each lane the dot product of the two `bf16` values in that lane of `a` and of `b`, flushing subnormals.

@@ -7,6 +7,8 @@ use polykern_simd::{Float, Isa, Vector, math, with_vectors};
 #[derive(Clone, Copy, Debug)]
 enum Function {
     Exp,
+    Exp2,
+    RoughExp2,
     Log,
     Tanh,
     Erf,
@@ -19,9 +21,10 @@ enum Function {
 use Function::*;
 
 impl Function {
-    fn bound(self, x: f64) -> f64 {
+    fn bound<T: Float>(self, x: f64) -> f64 {
         match self {
-            Exp | Log => 2.0,
+            Exp | Exp2 | Log => 2.0,
+            RoughExp2 => (1u64 << (T::FRACTION_BITS - 11)) as f64,
             Tanh | Erf | Sigmoid => 4.0,
             Silu => 5.0,
             Gelu => 10.0,
@@ -33,6 +36,7 @@ impl Function {
         match self {
             Silu | Gelu | GeluTanh if x == f64::NEG_INFINITY => 0.0,
             Exp => libm::exp(x),
+            Exp2 | RoughExp2 => libm::exp2(-x.abs()),
             Log => libm::log(x),
             Tanh => libm::tanh(x),
             Erf => libm::erf(x),
@@ -59,6 +63,8 @@ impl Function {
                         let x = V::load(chunk.as_ptr());
                         let y = match self {
                             Exp => math::exp(x),
+                            Exp2 => math::exp2_of_negative(x.abs().neg()),
+                            RoughExp2 => math::rough_exp2_of_negative(x.abs().neg()),
                             Log => math::log(x),
                             Tanh => math::tanh(x),
                             Erf => math::erf(x),
@@ -88,7 +94,7 @@ fn check<V: Vector>(function: Function, inputs: &[V::Elem]) -> f64 {
         let (x, y): (f64, f64) = (x.into(), y.into());
         let exact = function.exact(x);
         let ulp = libm::ldexp(1.0, libm::ilogb(exact).saturating_sub(V::Elem::FRACTION_BITS as i32));
-        let allowed = if exact.abs() < smallest { smallest } else { function.bound(x) * ulp };
+        let allowed = if exact.abs() < smallest { smallest } else { function.bound::<V::Elem>(x) * ulp };
         let same = V::Elem::of(exact).into() == y || (exact.is_nan() && y.is_nan());
         let share = if same { 0.0 } else { (y - exact).abs() / allowed };
         assert!(share <= 1.0, "{function:?}({x:e}) in {}: {y:e}, not {exact:e}", std::any::type_name::<V>());
@@ -111,7 +117,7 @@ fn inputs<T: Float>() -> Vec<T> {
     inputs
 }
 
-const FUNCTIONS: [Function; 8] = [Exp, Log, Tanh, Erf, Sigmoid, Silu, Gelu, GeluTanh];
+const FUNCTIONS: [Function; 10] = [Exp, Exp2, RoughExp2, Log, Tanh, Erf, Sigmoid, Silu, Gelu, GeluTanh];
 
 #[test]
 fn sampled_values_are_within_bounds() {

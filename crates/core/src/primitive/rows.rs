@@ -35,7 +35,8 @@ pub struct Normalize {
     pub bias: Option<Operand>,
 }
 
-/// Softmax or its logarithm. A row that holds NaN or plus infinity, or only minus infinity, becomes all NaN.
+/// Softmax or its logarithm. A row that holds NaN or plus infinity, or only minus infinity, becomes NaN
+/// wherever it is seen.
 #[derive(Clone, Debug)]
 pub struct Softmax {
     /// Whether the result is the logarithm.

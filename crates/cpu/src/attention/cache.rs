@@ -146,7 +146,6 @@ impl Cache {
         let (panels, first) = (self.block_panels(positions.len()), positions.start);
         // SAFETY: the caller's contract.
         unsafe {
-            panels.pad(room, if self.by_columns { self.width() } else { positions.len() });
             for (run, rows) in self.runs(head, positions) {
                 self.pack(&panels, room, run.start - first..run.end - first, rows);
             }

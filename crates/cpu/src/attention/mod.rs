@@ -20,16 +20,19 @@ pub use write::plan_write;
 
 use self::cache::{Cache, Pages};
 use self::task::{Place, Task};
-use self::weights::Weigher;
+use self::weights::{STRIP_ROWS, Weigher};
 use crate::blocks::{Transfer, value};
 use crate::cpu::{Cpu, part_of};
-use crate::matmul::{Engine, knob};
+use crate::matmul::Engine;
 use crate::memory::{LINE, Layout, with_scratch};
 
 /// With at most this many queries per key-value head, a caller's cache is read in place rather than packed.
 const FEW_QUERIES: usize = 12;
-/// Keys are split until there are about this many pieces of work.
+/// The keys that are scored at a time.
+const BLOCK_KEYS: usize = 512;
+/// Keys are split until there are about this many pieces of work, or until a part has about the second number of them.
 const PIECES: usize = 32;
+const SPLIT_KEYS: usize = 512;
 
 /// How the tiles get at the keys and values.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,13 +85,12 @@ struct AttentionKernel {
     capacity: usize,
     /// The query heads per key-value head.
     group: usize,
-    /// The tokens in a task, the queries in a strip, and the keys in a block.
+    /// The tokens in a task.
     task_tokens: usize,
-    strip_rows: usize,
-    block_keys: usize,
     /// The pieces of work before keys are split, and the most parts that they are split into.
     pieces: usize,
     most_splits: usize,
+
     areas: Areas,
 }
 
@@ -113,10 +115,10 @@ pub fn plan(cpu: &Arc<Cpu>, attention: &Attention) -> Box<dyn Kernel> {
     };
 
     // Packing a block is worth it only for many queries. Otherwise small tasks even out the causal triangle better.
-    let task_rows = if access == Access::Repacked { knob("PK_AR", 288) } else { knob("PK_AT", 96) };
+    let task_rows = if access == Access::Repacked { 288 } else { 96 };
     let task_tokens = tokens.div_ceil(tokens.div_ceil((task_rows / group).max(1)));
     let rows = task_tokens * group;
-    let (strip_rows, block_keys) = (rows.min(knob("PK_AS", 24)), knob("PK_AK", 256));
+    let strip_rows = rows.min(STRIP_ROWS);
     let pieces = batch * kv_heads * tokens.div_ceil(task_tokens);
     let most_splits = if group * tokens <= 64 { (PIECES / pieces).max(1) } else { 1 };
 
@@ -129,13 +131,13 @@ pub fn plan(cpu: &Arc<Cpu>, attention: &Attention) -> Box<dyn Kernel> {
     let repacks = usize::from(access == Access::Repacked);
     let areas = Areas {
         state: area(rows, dv + 2, compute.size()),
-        queries: area(rows, d + 1, engines[0].left.size()),
-        scores: area(strip_rows, block_keys, compute.size()),
-        weights: area(strip_rows, block_keys, engines[1].left.size()),
+        queries: area(rows, d, engines[0].left.size()),
+        scores: area(strip_rows, BLOCK_KEYS, compute.size()),
+        weights: area(strip_rows, BLOCK_KEYS, engines[1].left.size()),
         update: area(strip_rows, dv, compute.size()),
-        mask: area(1, block_keys, compute.size()),
-        keys: area(repacks, key_cache.block_panels(block_keys).bytes(), 1),
-        values: area(repacks, value_cache.block_panels(block_keys).bytes(), 1),
+        mask: area(1, BLOCK_KEYS, compute.size()),
+        keys: area(repacks, key_cache.block_panels(BLOCK_KEYS).bytes(), 1),
+        values: area(repacks, value_cache.block_panels(BLOCK_KEYS).bytes(), 1),
         spare: area(2, dv, compute.size()),
         bytes: layout.bytes(),
     };
@@ -157,8 +159,6 @@ pub fn plan(cpu: &Arc<Cpu>, attention: &Attention) -> Box<dyn Kernel> {
         capacity,
         group,
         task_tokens,
-        strip_rows,
-        block_keys,
         pieces,
         most_splits,
         areas,
@@ -179,7 +179,9 @@ impl AttentionKernel {
 
     /// Into how many parts a sequence's keys are split.
     fn splits(&self, length: usize) -> usize {
-        (length / knob_split()).clamp(1, self.most_splits)
+        // An even number suits the usual thread counts.
+        let wanted = if length < SPLIT_KEYS / 2 { 1 } else { (length / SPLIT_KEYS).max(1).next_multiple_of(2) };
+        wanted.min(self.most_splits)
     }
 
     /// Which sequence, head and tokens a piece of work is. Later tokens see more keys, so they come first.
@@ -203,10 +205,6 @@ impl AttentionKernel {
     }
 }
 
-fn knob_split() -> usize {
-    128
-}
-
 impl Kernel for AttentionKernel {
     fn explain(&self) -> String {
         let access = match self.access {
@@ -214,7 +212,7 @@ impl Kernel for AttentionKernel {
             Access::Repacked => "packed block by block",
             Access::InPlace => "in place",
         };
-        let (rows, keys, splits) = (self.task_tokens * self.group, self.block_keys, self.splits(self.capacity));
+        let (rows, keys, splits) = (self.task_tokens * self.group, BLOCK_KEYS, self.splits(self.capacity));
         let tasks = self.tasks(self.capacity.saturating_mul(self.attention.queries.shape()[0]), self.pieces * splits);
         let (engine, summary) = (self.engines[0].name, self.cpu.summary(tasks, self.areas.bytes));
         format!(

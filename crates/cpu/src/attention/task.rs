@@ -10,10 +10,15 @@ use polykern_core::primitive::Operand;
 
 use super::cache::{Cache, Head};
 use super::weights::{Decays, STRIP_ROWS, Scores};
-use super::{Access, Area, AttentionKernel};
+use super::{Access, Area, AttentionKernel, BLOCK_KEYS};
 use crate::blocks::{Block, byte_stride, element};
 use crate::cpu::{part_of, pieces_of};
 use crate::matmul::{Panels, Prefetch, Strip};
+
+/// How far ahead of the tiles a packed cache is fetched.
+const READ_AHEAD_BYTES: isize = 6 << 10;
+/// The rows of a caller's values that are read at a time, while the next are fetched.
+const IN_PLACE_VALUES: usize = 32;
 
 /// Which queries a task has.
 pub struct Place {
@@ -89,19 +94,16 @@ impl Task<'_> {
         let width = kernel.keys.panels.width;
         let own = part_of(self.length.div_ceil(width), splits, split);
         let keys = own.start * width..(own.end * width).min(self.seen_by(self.place.tokens.len() - 1));
-        // SAFETY: the contract of a `Task`; each query's row has room for one more value.
+        // SAFETY: the contract of a `Task`.
         unsafe {
             (kernel.weigher.clear)(&self.states(self.state), self.rows(), kernel.values.width());
             self.each_query_block(&kernel.attention.queries, queries, |from, to, rows| {
                 kernel.load_queries.run(to, from, rows, d)
             });
-            if !d.is_multiple_of(kernel.engines[0].step) {
-                (0..self.rows()).for_each(|row| queries.at(row, d).start.0.write_bytes(0, queries.col as usize));
-            }
-            for block in pieces_of(keys, kernel.block_keys) {
+            for block in pieces_of(keys, BLOCK_KEYS) {
                 let packed_keys = self.packed(&kernel.keys, kernel.areas.keys, block.clone());
                 let packed_values = self.packed(&kernel.values, kernel.areas.values, block.clone());
-                for rows in pieces_of(0..self.rows(), kernel.strip_rows) {
+                for rows in pieces_of(0..self.rows(), STRIP_ROWS) {
                     self.attend_strip(rows, block.clone(), packed_keys.as_ref(), packed_values.as_ref());
                 }
             }
@@ -159,7 +161,7 @@ impl Task<'_> {
                 rows.clone().for_each(|row| self.adjust(&strip, row, row - rows.start, block.start));
             }
             (weigher.weigh)(&strip, &mut decays);
-            self.combine_values(&strip, update, block.start, values);
+            self.combine_values(&strip, update, rows.start, block.start, values);
             let mut first = 0;
             while let Some(row) = (weigher.absorb)(&strip, &update, &decays, first) {
                 (weigher.absorb_exactly)(&strip, &decays, row, &|key| self.widened_value(block.start, key, values));
@@ -168,20 +170,27 @@ impl Task<'_> {
         }
     }
 
+    /// What to fetch while reading `bytes` of the cache from `start`. Only the first strip finds them in memory.
+    fn read_ahead(&self, first_row: usize, start: Address, bytes: usize) -> Prefetch {
+        let from_memory = first_row == 0 && self.kernel.access == Access::Packed;
+        if from_memory { Prefetch::Run(start.offset(READ_AHEAD_BYTES), bytes) } else { Prefetch::Nothing }
+    }
+
     /// `queries @ keys^T`.
     unsafe fn score(&self, strip: &Scores, first_row: usize, first_key: usize, packed: Option<&Packed>) {
         let (kernel, engine) = (self.kernel, &self.kernel.engines[0]);
-        let (a, steps) =
-            (self.area(kernel.areas.queries, engine.left).at(first_row, 0), kernel.keys.width().div_ceil(engine.step));
+        let (a, depth) = (self.area(kernel.areas.queries, engine.left).at(first_row, 0), kernel.keys.width());
         let product = |b, keys: Range<usize>| {
             let (c, cols) = (strip.scores.at(0, keys.start), keys.len());
-            Strip { a, b, c, rows: strip.rows, cols, steps, accumulate: false, prefetch: Prefetch::NONE }
+            Strip { a, b, c, rows: strip.rows, cols, depth, accumulate: false, prefetch: Prefetch::Nothing }
         };
         // SAFETY: the contract of a `Task`.
         unsafe {
             if let Some((panels, matrix, first)) = packed {
                 for keys in panels.pieces(0..strip.keys) {
-                    engine.multiply(&product(panels.panel(*matrix, 0, first + keys.start), keys));
+                    let b = panels.panel(*matrix, 0, first + keys.start);
+                    let prefetch = self.read_ahead(first_row, b.start, panels.column_bytes() * keys.len());
+                    engine.multiply(&Strip { prefetch, ..product(b, keys) });
                 }
             } else {
                 for (run, rows) in kernel.keys.runs(&self.head(), first_key..first_key + strip.keys) {
@@ -209,39 +218,46 @@ impl Task<'_> {
     }
 
     /// `update = weights @ values`.
-    unsafe fn combine_values(&self, strip: &Scores, update: Block, first_key: usize, packed: Option<&Packed>) {
+    unsafe fn combine_values(
+        &self,
+        strip: &Scores,
+        update: Block,
+        first_row: usize,
+        first_key: usize,
+        packed: Option<&Packed>,
+    ) {
         let (cache, engine) = (&self.kernel.values, &self.kernel.engines[1]);
         let product = |b, keys: Range<usize>, cols: Range<usize>| {
-            let (a, c, steps) =
-                (strip.weights.at(0, keys.start), update.at(0, cols.start), keys.len().div_ceil(engine.step));
+            let (a, c, depth) = (strip.weights.at(0, keys.start), update.at(0, cols.start), keys.len());
             Strip {
                 a,
                 b,
                 c,
                 rows: strip.rows,
                 cols: cols.len(),
-                steps,
+                depth,
                 accumulate: keys.start > 0,
-                prefetch: Prefetch::NONE,
+                prefetch: Prefetch::Nothing,
             }
         };
         // SAFETY: the contract of a `Task`.
         unsafe {
             if let Some((panels, matrix, first)) = packed {
                 for cols in panels.pieces(0..cache.width()) {
-                    engine.multiply(&product(panels.panel(*matrix, *first, cols.start), 0..strip.keys, cols));
+                    let b = panels.panel(*matrix, *first, cols.start);
+                    let prefetch =
+                        self.read_ahead(first_row, b.start, panels.resized(strip.keys, 1).column_bytes() * cols.len());
+                    engine.multiply(&Strip { prefetch, ..product(b, 0..strip.keys, cols) });
                 }
             } else {
                 for (run, rows) in cache.runs(&self.head(), first_key..first_key + strip.keys) {
                     // A few rows at a time, so that all the panels' parts of them are read close together.
-                    for keys in pieces_of(0..run.len(), 32) {
+                    for keys in pieces_of(0..run.len(), IN_PLACE_VALUES) {
                         let first = run.start - first_key;
                         for cols in cache.panels.pieces(0..cache.width()) {
-                            engine.multiply(&product(
-                                rows.at(keys.start, cols.start),
-                                first + keys.start..first + keys.end,
-                                cols,
-                            ));
+                            let (b, piece) = (rows.at(keys.start, cols.start), first + keys.start..first + keys.end);
+                            let prefetch = Prefetch::Like(b.at(IN_PLACE_VALUES, 0).start);
+                            engine.multiply(&Strip { prefetch, ..product(b, piece, cols) });
                         }
                     }
                 }

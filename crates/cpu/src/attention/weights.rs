@@ -11,7 +11,7 @@ use crate::blocks::{Block, each_vector, highest};
 use crate::cpu::Cpu;
 
 /// The most queries in a strip.
-pub const STRIP_ROWS: usize = 48;
+pub const STRIP_ROWS: usize = 24;
 
 /// One strip of queries against one block of keys.
 pub struct Scores {
@@ -21,7 +21,7 @@ pub struct Scores {
     pub rows: usize,
     /// How many of the block's keys each query sees, from the first.
     pub seen: [usize; STRIP_ROWS],
-    /// The most that any sees. Weights are zero from a query's own count to this one, and to the end of that pair.
+    /// The most that any sees. Weights are zero from a query's own count to this one.
     pub keys: usize,
     pub value_width: usize,
     /// What differences of scores are multiplied by. It is positive.
@@ -80,6 +80,9 @@ fn of<V: Vector>() -> Weigher {
 
 /// How weights are stored.
 trait Store<V> {
+    /// `2^x`, as accurately as it is stored.
+    fn weight(x: V) -> V;
+
     /// Stores two vectors' worth, starting at key `at`.
     unsafe fn store(weights: *mut u8, at: usize, pair: [V; 2]);
 }
@@ -87,6 +90,11 @@ trait Store<V> {
 struct Exact;
 
 impl<V: Vector> Store<V> for Exact {
+    #[inline(always)]
+    fn weight(x: V) -> V {
+        math::exp2_of_negative(x)
+    }
+
     #[inline(always)]
     unsafe fn store(weights: *mut u8, at: usize, [first, second]: [V; 2]) {
         // SAFETY: the caller vouches for the room.
@@ -102,6 +110,11 @@ struct Rounded;
 
 #[cfg(target_arch = "x86_64")]
 impl<S: polykern_simd::Single> Store<S> for Rounded {
+    #[inline(always)]
+    fn weight(x: S) -> S {
+        math::rough_exp2_of_negative(x)
+    }
+
     #[inline(always)]
     unsafe fn store(weights: *mut u8, at: usize, [first, second]: [S; 2]) {
         // SAFETY: the caller vouches for the room, and this is only chosen where the instruction is present.
@@ -150,7 +163,7 @@ unsafe fn weigh<V: Vector, W: Store<V>>(strip: &Scores, decays: &mut Decays) {
     unsafe {
         vectorized!(V, {
             let (zero, decays) = (V::zero(), decays.0.as_mut_ptr().cast::<V::Elem>());
-            let scale = zero.constant(strip.scale);
+            let (scale, keys) = (zero.constant(strip.scale * std::f64::consts::LOG2_E), strip.keys);
             let mut totals = [V::Elem::default(); STRIP_ROWS];
             // All the highest scores come first, so that their latencies overlap.
             for row in 0..strip.rows {
@@ -167,12 +180,12 @@ unsafe fn weigh<V: Vector, W: Store<V>>(strip: &Scores, decays: &mut Decays) {
                 macro_rules! weights {
                     () => {
                         [
-                            math::exp_of_negative((V::load(scores.add(at)) - top) * scale),
-                            math::exp_of_negative((V::load(scores.add(at + V::LANES)) - top) * scale),
+                            W::weight((V::load(scores.add(at)) - top) * scale),
+                            W::weight((V::load(scores.add(at + V::LANES)) - top) * scale),
                         ]
                     };
                 }
-                while at < strip.keys {
+                while at < keys {
                     let pair = if at + 2 * V::LANES <= seen {
                         weights!()
                     } else if at < seen {
@@ -187,7 +200,7 @@ unsafe fn weigh<V: Vector, W: Store<V>>(strip: &Scores, decays: &mut Decays) {
                 *total = sums.sum();
             }
             for at in (0..strip.rows).step_by(V::LANES) {
-                math::exp_of_negative(V::load(decays.add(at)) * scale).store(decays.add(at));
+                math::exp2_of_negative(V::load(decays.add(at)) * scale).store(decays.add(at));
             }
             for (row, &own) in totals.iter().enumerate().take(strip.rows) {
                 let total = strip.state.row::<V::Elem>(row).add(strip.value_width + 1);

@@ -3,15 +3,20 @@
 use polykern_core::{DType, Element, with_element};
 use polykern_simd::{Isa, Single, Vector, with_vectors};
 
-use super::{Block, Pass, each_vector};
+use super::{Block, Pass, Passes, each_vector};
 
 /// The pass that casts `from` to `to`, as `Scalar::to` defines it. Its blocks do not overlap.
 ///
 /// Only the common pairs are compiled for each instruction set; the others use the baseline one.
-pub fn convert(isa: Isa, from: DType, to: DType) -> Pass {
+pub fn convert(isa: Isa, from: DType, to: DType) -> Passes {
     use DType::*;
-    with_vectors!(isa, S, D => match (from, to) {
-        (F16, F32) => widen::<S, false>,
+    #[cfg(target_arch = "x86_64")]
+    if (from, to) == (F32, BF16) && isa.has_bf16_pairs() {
+        type S = polykern_simd::types::F32x16;
+        return Passes { plain: narrow_by_pairs::<S, false>, streaming: Some(narrow_by_pairs::<S, true>) };
+    }
+    Passes::from(with_vectors!(isa, S, D => match (from, to) {
+        (F16, F32) => widen::<S, false> as Pass,
         (BF16, F32) => widen::<S, true>,
         (F32, F16) => narrow::<S, false>,
         (F32, BF16) => narrow::<S, true>,
@@ -26,7 +31,7 @@ pub fn convert(isa: Isa, from: DType, to: DType) -> Pass {
         (I32, F64) => cast_with::<S, i32, f64>,
         (I64, F64) => cast_with::<S, i64, f64>,
         _ => baseline(from, to),
-    })
+    }))
 }
 
 fn baseline(from: DType, to: DType) -> Pass {
@@ -86,4 +91,46 @@ half_passes! {
     widen |to: f32, from: u16, count| load_half::<S>(BF16, from, count).store_some(to, count);
     narrow |to: u16, from: f32, count| store_half(BF16, S::load_some(from, count), to, count);
     recode |to: u16, from: u16, count| store_half(!BF16, load_half::<S>(BF16, from, count), to, count);
+}
+
+/// `f32` to `bf16` with the processor's own instruction, wherever no subnormal is there for it to flush.
+#[cfg(target_arch = "x86_64")]
+unsafe fn narrow_by_pairs<S: Single, const STREAM: bool>(
+    to: &Block,
+    [from, ..]: [&Block; 3],
+    rows: usize,
+    cols: usize,
+) {
+    let (to, from) = (*to, *from);
+    // SAFETY: the contract of a `Pass`; this one is only chosen where the instruction is present.
+    unsafe {
+        vectorized!(S, {
+            for row in 0..rows {
+                let (to, from) = (to.row::<u16>(row), from.row::<f32>(row));
+                macro_rules! in_software {
+                    ($start:expr, $end:expr) => {
+                        each_vector::<S>(
+                            $end - $start,
+                            #[inline(always)]
+                            |at, n| store_half(true, S::load_some(from.add($start + at), n), to.add($start + at), n),
+                        )
+                    };
+                }
+                let mut done = if STREAM { to.align_offset(size_of::<S>()).min(cols) } else { 0 };
+                in_software!(0, done);
+                while done + 2 * S::LANES <= cols {
+                    let (low, high) = (S::load(from.add(done)), S::load(from.add(done + S::LANES)));
+                    if low.has_subnormal() | high.has_subnormal() {
+                        in_software!(done, done + 2 * S::LANES);
+                    } else if STREAM {
+                        low.round_pairs(high).stream(to.add(done).cast());
+                    } else {
+                        low.round_pairs(high).store(to.add(done).cast());
+                    }
+                    done += 2 * S::LANES;
+                }
+                in_software!(done, cols);
+            }
+        });
+    }
 }

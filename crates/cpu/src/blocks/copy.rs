@@ -1,8 +1,10 @@
 //! Copying a block between any two layouts, keeping every bit.
 
-use polykern_simd::{Isa, Single, Vector, transpose, with_vectors};
+use polykern_core::backend::Address;
+use polykern_simd::{Isa, Single, Vector, prefetch, transpose, with_vectors};
 
 use super::{Block, Pass, write_row};
+use crate::memory::LINE;
 
 /// With fewer rows or columns than this, transposing in registers is slower than moving single elements.
 const NARROWEST_TRANSPOSE: usize = 3;
@@ -21,6 +23,54 @@ pub fn copy(isa: Isa, size: usize) -> Pass {
 /// The pass that copies rows of adjacent elements with streaming stores. A fence follows before the task ends.
 pub fn stream(isa: Isa) -> Pass {
     with_vectors!(isa, S, D => stream_rows::<S>)
+}
+
+/// As [`stream`], from a source whose rows are adjacent instead, if there is such a pass for elements of `size` bytes.
+pub fn stream_transposed(isa: Isa, size: usize) -> Option<Pass> {
+    with_vectors!(isa, S, D => match size {
+        2 => Some(stream_bands::<S, u16, HalfSquares<S>> as Pass),
+        4 => Some(stream_bands::<S, u32, Squares<S>>),
+        8 => Some(stream_bands::<S, u64, Squares<D>>),
+        _ => None,
+    })
+}
+
+/// Goes down the output in bands two cache lines wide. That reads the source as a few sequential streams, which memory
+/// serves fast, and scatters only streaming stores, which nothing waits for. Each row's band is shifted to start on a
+/// line, so where rows are not aligned, a third line's worth is transposed as well.
+unsafe fn stream_bands<S: Single, T, Q: Square>(to: &Block, [from, ..]: [&Block; 3], rows: usize, cols: usize) {
+    #[repr(align(64))]
+    struct Lines([[u8; 3 * LINE]; LINE / 2]);
+    let (to, from, size) = (*to, *from, size_of::<T>());
+    let (line, aligned) = (LINE / size, (to.start.0.addr() | to.row as usize).is_multiple_of(LINE));
+    let mut lines = std::mem::MaybeUninit::<Lines>::uninit();
+    // SAFETY: the contract of a `Pass`. Only the part of the lines that was just written is read.
+    unsafe {
+        let turned = Block::rows(Address((&raw mut (*lines.as_mut_ptr()).0).cast()), 3 * LINE, size);
+        vectorized!(S, {
+            for col in (0..cols).step_by(2 * line) {
+                let width = (cols - col).min(if aligned { 2 * line } else { 3 * line });
+                for row in (0..rows).step_by(line) {
+                    let (to, from, height) = (to.at(row, col), from.at(row, col), line.min(rows - row));
+                    (0..width).for_each(|col| prefetch(from.at(4 * line, col).start.0));
+                    transpose_squares::<Q>(turned, from, height, width);
+                    for (to, turned) in (0..height).map(|row| (to.row::<u8>(row), turned.row::<u8>(row))) {
+                        let shift = to.addr().wrapping_neg() % LINE / size * size;
+                        if shift + 2 * LINE <= width * size && col > 0 && to.add(shift).addr().is_multiple_of(LINE) {
+                            for at in (shift..shift + 2 * LINE).step_by(size_of::<S>()).take(2 * LINE / size_of::<S>())
+                            {
+                                S::load(turned.add(at).cast()).stream(to.add(at).cast());
+                            }
+                        } else {
+                            let end = (shift + 2 * LINE).min(width * size);
+                            let start = if col == 0 { 0 } else { shift.min(end) };
+                            copy_bytes::<S>(to.add(start), turned.add(start), end - start, true);
+                        }
+                    }
+                }
+            }
+        });
+    }
 }
 
 unsafe fn stream_rows<S: Single>(to: &Block, [from, ..]: [&Block; 3], rows: usize, cols: usize) {

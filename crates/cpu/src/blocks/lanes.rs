@@ -65,6 +65,7 @@ pub unsafe fn sum_of<V: Vector>(len: usize, mut add: impl FnMut(V, usize, usize)
             (start, end),
             zero,
             #[inline(always)]
+            #[allow(clippy::redundant_closure)] // A call through `&mut add` need not be inlined.
             |sums, at, count| add(sums, at, count),
             #[inline(always)]
             |a, b| a + b,

@@ -8,13 +8,16 @@ mod transfer;
 mod walk;
 
 pub use convert::convert;
-pub use copy::{copy, stream};
+pub use copy::{copy, stream, stream_transposed};
 pub use grid::{Grid, Tile};
 pub use lanes::{each_vector, highest, sum_of, write_row};
 use polykern_core::backend::Address;
 use polykern_core::primitive::Operand;
+use polykern_simd::prefetch;
 pub use transfer::Transfer;
 pub use walk::{Axis, Walk};
+
+use crate::memory::LINE;
 
 /// Rows and columns of elements in memory. The steps are in bytes; the counts and the type travel beside it.
 #[derive(Clone, Copy, Debug)]
@@ -64,6 +67,16 @@ impl Block {
         self.start.offset(row as isize * self.row).0.cast()
     }
 
+    /// Starts bringing these rows and columns into the cache, if they are adjacent in either direction.
+    #[inline]
+    pub fn prefetch(self, rows: usize, cols: usize, size: usize) {
+        let (block, rows, cols) = if self.is_dense(size) { (self, rows, cols) } else { (self.t(), cols, rows) };
+        for row in (0..rows).take_while(|_| block.is_dense(size)) {
+            let start = block.row::<u8>(row);
+            (0..cols * size + start.addr() % LINE).step_by(LINE).for_each(|at| prefetch(start.wrapping_add(at)));
+        }
+    }
+
     /// Whether the columns are adjacent elements of `size` bytes.
     #[inline(always)]
     pub fn is_dense(&self, size: usize) -> bool {
@@ -76,6 +89,19 @@ impl Block {
 /// The caller vouches that the instruction set which the function was chosen for is present, that the blocks hold
 /// `rows` by `cols` elements of its types, and that `to` either is a source or overlaps none.
 pub type Pass = unsafe fn(&Block, [&Block; 3], usize, usize);
+
+/// A pass, and if there is one, its twin that writes with streaming stores. A fence follows that before the task ends.
+#[derive(Clone, Copy)]
+pub struct Passes {
+    pub plain: Pass,
+    pub streaming: Option<Pass>,
+}
+
+impl From<Pass> for Passes {
+    fn from(plain: Pass) -> Self {
+        Self { plain, streaming: None }
+    }
+}
 
 /// The step along `axis` in bytes.
 #[inline]

@@ -24,7 +24,17 @@ pub struct Transfer {
 impl Transfer {
     pub fn new(isa: Isa, from: DType, to: DType) -> Self {
         let sizes = [from.size(), to.size()];
-        Self { copies: sizes.map(|size| copy(isa, size)), sizes, cast: (from != to).then(|| convert(isa, from, to)) }
+        Self {
+            copies: sizes.map(|size| copy(isa, size)),
+            sizes,
+            cast: (from != to).then(|| convert(isa, from, to).plain),
+        }
+    }
+
+    /// For rows of adjacent elements, with streaming stores if the cast has a way. A fence follows before the task ends.
+    pub fn streaming(isa: Isa, from: DType, to: DType) -> Self {
+        let plain = Self::new(isa, from, to);
+        Self { cast: plain.cast.map(|cast| convert(isa, from, to).streaming.unwrap_or(cast)), ..plain }
     }
 
     /// # Safety

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::float::{self, Fused};
 use super::{Evaluator, Register, Step, plain};
-use crate::blocks::{self, Block, Pass};
+use crate::blocks::{self, Block, Pass, Passes};
 
 /// Where results go.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub fn indexed_axes(formula: &Formula) -> SmallVec<[usize; 2]> {
 
 /// How a node's value comes about.
 struct Recipe {
-    pass: Pass,
+    passes: Passes,
     arguments: SmallVec<[NodeId; 3]>,
     weight: usize,
 }
@@ -62,12 +62,10 @@ struct Compiler<'a> {
 impl Compiler<'_> {
     fn compile(&mut self, formula: &Formula, destination: Destination) {
         let (nodes, results) = (&formula.nodes, &formula.results);
-        let (first_input, in_place) = match destination {
+        let (first_input, direct, streamed) = match destination {
             // With several outputs, writing one early could destroy an input that another still needs.
-            Destination::Operands { aliased, streamed } => {
-                (results.len(), !(streamed || (aliased && results.len() > 1)))
-            }
-            Destination::Anywhere => (0, false),
+            Destination::Operands { aliased, streamed } => (results.len(), !aliased || results.len() == 1, streamed),
+            Destination::Anywhere => (0, false, false),
         };
         let (recipes, mut readers) = self.recipes(formula);
         let mut next_index = self.layouts.len() - indexed_axes(formula).len();
@@ -79,10 +77,10 @@ impl Compiler<'_> {
                 continue;
             }
             let size = node.dtype.size();
-            let (pass, from): (Pass, SmallVec<[usize; 3]>) = match (node.op, &recipes[id]) {
+            let (passes, from): (Passes, SmallVec<[usize; 3]>) = match (node.op, &recipes[id]) {
                 (_, Some(recipe)) => {
                     self.output.weight += recipe.weight;
-                    (recipe.pass, recipe.arguments.iter().map(|&argument| places[argument]).collect())
+                    (recipe.passes, recipe.arguments.iter().map(|&argument| places[argument]).collect())
                 }
                 (Op::Constant(value), _) => {
                     // It is filled once for all tiles, so its storage is never shared.
@@ -94,18 +92,23 @@ impl Compiler<'_> {
                 }
                 (Op::Input(input), _) => {
                     let operand = first_input + input;
-                    let overwritten_early = !in_place && results.len() > 1 && results.contains(&id);
+                    let overwritten_early = !direct && results.len() > 1 && results.contains(&id);
                     if self.layouts[operand].is_dense(size) && !overwritten_early {
                         places[id] = operand;
                         continue;
                     }
-                    (blocks::copy(self.isa, size), smallvec![operand])
+                    let streaming =
+                        blocks::stream_transposed(self.isa, size).filter(|_| self.layouts[operand].t().is_dense(size));
+                    (Passes { plain: blocks::copy(self.isa, size), streaming }, smallvec![operand])
                 }
-                _ => (plain::indices as Pass, smallvec![next_index - 1]),
+                _ => ((plain::indices as Pass).into(), smallvec![next_index - 1]),
             };
 
             let output = results.iter().position(|&result| result == id);
-            let output = output.filter(|&output| in_place && self.layouts[output].is_dense(size));
+            // What has been streamed out is not to be read back.
+            let storing = if streamed { passes.streaming.filter(|_| readers[id] == 1) } else { Some(passes.plain) };
+            let output = output.filter(|&output| direct && storing.is_some() && self.layouts[output].is_dense(size));
+            let pass = output.and(storing).unwrap_or(passes.plain);
             let one_row = output.is_none() && from.iter().all(|&place| self.has_one_row(place));
             places[id] = output.unwrap_or_else(|| self.allocate(node.dtype, one_row));
             self.emit(pass, places[id], &from, one_row);
@@ -118,7 +121,9 @@ impl Compiler<'_> {
         }
 
         self.output.result = places[results[0]];
-        let Destination::Operands { streamed, .. } = destination else { return };
+        if destination == Destination::Anywhere {
+            return;
+        }
         for (output, &id) in results.iter().enumerate().filter(|&(output, &id)| places[id] != output) {
             let size = nodes[id].dtype.size();
             let streamed = streamed && self.layouts[output].is_dense(size);
@@ -165,23 +170,23 @@ impl Compiler<'_> {
             }
         })?;
         let weight = if form == Fused::Swiglu { FUNCTION_WEIGHT } else { 3 };
-        Some(Recipe { pass: float::fused(self.isa, dtype, form), arguments, weight })
+        Some(Recipe { passes: float::fused(self.isa, dtype, form), arguments, weight })
     }
 
     fn single(&self, formula: &Formula, id: NodeId) -> Option<Recipe> {
         let (isa, node) = (self.isa, formula.nodes[id]);
         let source = formula.nodes[node.op.arguments().next()?].dtype;
-        let (pass, weight) = match node.op {
+        let (passes, weight) = match node.op {
             Op::Unary(op, _) if source.is_float() => {
                 (float::unary(isa, source, op), if op as u8 > Unary::Round as u8 { FUNCTION_WEIGHT } else { 2 })
             }
-            Op::Unary(op, _) => (plain::unary(source, op), 4 * source.size()),
+            Op::Unary(op, _) => (plain::unary(source, op).into(), 4 * source.size()),
             Op::Binary(op, ..) if source.is_float() => (float::binary(isa, source, op), 2),
-            Op::Binary(op, ..) => (plain::binary(source, op), 2 * source.size()),
-            Op::Select(..) => (plain::select(isa, node.dtype.size()), 3),
+            Op::Binary(op, ..) => (plain::binary(source, op).into(), 2 * source.size()),
+            Op::Select(..) => (plain::select(isa, node.dtype.size()).into(), 3),
             _ => (blocks::convert(isa, source, node.dtype), 4),
         };
-        Some(Recipe { pass, arguments: node.op.arguments().collect(), weight })
+        Some(Recipe { passes, arguments: node.op.arguments().collect(), weight })
     }
 
     fn emit(&mut self, pass: Pass, to: usize, from: &[usize], one_row: bool) {

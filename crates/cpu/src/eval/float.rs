@@ -5,7 +5,7 @@ use polykern_core::expr::{Binary, Unary};
 use polykern_simd::{Isa, Vector, math, with_vectors};
 
 use super::plain::zip;
-use crate::blocks::{Block, Pass, each_vector};
+use crate::blocks::{Block, Pass, Passes, write_row};
 
 /// Two operations that often follow each other, done in one pass. The inner one comes first in the name.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,21 +23,21 @@ pub enum Fused {
 /// A pass that computes `$body` from one vector of each source.
 macro_rules! pass {
     (|$($source:ident),+| $body:expr) => {{
-        unsafe fn pass<V: Vector>(to: &Block, sources: [&Block; 3], rows: usize, cols: usize) {
+        unsafe fn pass<V: Vector, const STREAM: bool>(to: &Block, sources: [&Block; 3], rows: usize, cols: usize) {
             let (to, [$($source,)+ ..]) = (*to, sources.map(|source| *source));
             // SAFETY: the contract of a `Pass`.
             unsafe {
                 vectorized!(V, for row in 0..rows {
                     let to = to.row::<V::Elem>(row);
                     $(let $source = $source.row::<V::Elem>(row);)+
-                    each_vector::<V>(cols, #[inline(always)] |at, count| {
+                    write_row::<V>(to, cols, STREAM, #[inline(always)] |at, count| {
                         $(let $source = V::load_some($source.add(at), count);)+
-                        V::store_some($body, to.add(at), count);
+                        $body
                     });
                 })
             }
         }
-        pass::<V> as Pass
+        Passes { plain: pass::<V, false>, streaming: Some(pass::<V, true>) }
     }};
 }
 
@@ -49,23 +49,23 @@ macro_rules! comparison {
             // SAFETY: the contract of a `Pass`.
             unsafe { vectorized!(V, zip(to, sources, rows, cols, compare)) }
         }
-        pass::<V> as Pass
+        Passes::from(pass::<V> as Pass)
     }};
 }
 
-pub fn unary(isa: Isa, dtype: DType, op: Unary) -> Pass {
+pub fn unary(isa: Isa, dtype: DType, op: Unary) -> Passes {
     with_vectors!(isa, S, D => if dtype == DType::F64 { unary_of::<D>(op) } else { unary_of::<S>(op) })
 }
 
-pub fn binary(isa: Isa, dtype: DType, op: Binary) -> Pass {
+pub fn binary(isa: Isa, dtype: DType, op: Binary) -> Passes {
     with_vectors!(isa, S, D => if dtype == DType::F64 { binary_of::<D>(op) } else { binary_of::<S>(op) })
 }
 
-pub fn fused(isa: Isa, dtype: DType, form: Fused) -> Pass {
+pub fn fused(isa: Isa, dtype: DType, form: Fused) -> Passes {
     with_vectors!(isa, S, D => if dtype == DType::F64 { fused_of::<D>(form) } else { fused_of::<S>(form) })
 }
 
-fn unary_of<V: Vector>(op: Unary) -> Pass {
+fn unary_of<V: Vector>(op: Unary) -> Passes {
     match op {
         Unary::Neg => pass!(|x| x.neg()),
         Unary::Abs => pass!(|x| x.abs()),
@@ -85,7 +85,7 @@ fn unary_of<V: Vector>(op: Unary) -> Pass {
     }
 }
 
-fn binary_of<V: Vector>(op: Binary) -> Pass {
+fn binary_of<V: Vector>(op: Binary) -> Passes {
     match op {
         Binary::Add => pass!(|a, b| a + b),
         Binary::Sub => pass!(|a, b| a - b),
@@ -101,7 +101,7 @@ fn binary_of<V: Vector>(op: Binary) -> Pass {
     }
 }
 
-fn fused_of<V: Vector>(form: Fused) -> Pass {
+fn fused_of<V: Vector>(form: Fused) -> Passes {
     match form {
         Fused::MulAdd => pass!(|a, b, c| a.mul_add(b, c)),
         Fused::MulSub => pass!(|a, b, c| a.mul_add(b, c.neg())),

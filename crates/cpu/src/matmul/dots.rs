@@ -1,27 +1,33 @@
 //! Products of a few rows with a transposed right-hand side, as dot products. Nothing is packed: each column is read
 //! once from memory, in order.
 
-use polykern_simd::Vector;
+use polykern_simd::{Vector, prefetch};
 
 use super::engine::Strip;
 use super::factor::Factor;
+use super::tiles::steps;
 use crate::blocks::each_vector;
 
 /// Columns per tile. Four sums can be reduced across their lanes together.
 const COLS: usize = 4;
+const PREFETCH_BYTES: usize = 8 << 10;
 
 pub unsafe fn multiply<F: Factor>(strip: &Strip) {
     // SAFETY: the contract of `Engine::multiply_transposed`.
     unsafe {
         vectorized!(F::Vector, {
             let tallest = const { if F::Vector::REGISTERS == 32 { 6 } else { 2 } };
-            let per_tile = strip.rows.div_ceil(strip.rows.div_ceil(tallest));
+            let tiles = strip.rows.div_ceil(tallest);
+            // The tiles of some columns share the fetching of later ones. Short columns go by too fast for the very next to arrive.
+            let (per_tile, step) = (strip.rows.div_ceil(tiles), (F::Vector::LANES * F::LANE_BYTES).div_ceil(tiles));
+            let columns_ahead = COLS.max(PREFETCH_BYTES >> (steps::<F>(strip) * F::LANE_BYTES).max(1).ilog2());
             for col in (0..strip.cols).step_by(COLS) {
+                let mut ahead = strip.b.at(0, col + columns_ahead).start.0;
                 for row in (0..strip.rows).step_by(per_tile) {
                     macro_rules! by_rows {
                         ($($rows:literal)+) => {
                             match per_tile.min(strip.rows - row) {
-                                $($rows if $rows <= tallest => tile::<F, $rows>(strip, row, col),)+
+                                $($rows if $rows <= tallest => tile::<F, $rows>(strip, row, col, &mut ahead, step),)+
                                 _ => unreachable!(),
                             }
                         };
@@ -34,7 +40,13 @@ pub unsafe fn multiply<F: Factor>(strip: &Strip) {
 }
 
 #[inline(always)]
-unsafe fn tile<F: Factor, const ROWS: usize>(strip: &Strip, first_row: usize, first_col: usize) {
+unsafe fn tile<F: Factor, const ROWS: usize>(
+    strip: &Strip,
+    first_row: usize,
+    first_col: usize,
+    ahead: &mut *mut u8,
+    step: usize,
+) {
     type Elem<F> = <<F as Factor>::Vector as Vector>::Elem;
     let (a, b, c) = (strip.a.at(first_row, 0), strip.b.at(0, first_col).t(), strip.c.at(first_row, first_col));
     let cols = COLS.min(strip.cols - first_col);
@@ -46,10 +58,12 @@ unsafe fn tile<F: Factor, const ROWS: usize>(strip: &Strip, first_row: usize, fi
         }
         let mut sums = [[F::Vector::zero(); COLS]; ROWS];
         each_vector::<F::Vector>(
-            strip.steps,
+            steps::<F>(strip),
             #[inline(always)]
             |at, count| {
                 let mut right = [F::Vector::zero(); COLS];
+                (0..COLS as isize).for_each(|col| prefetch(ahead.wrapping_offset(col * b.row)));
+                *ahead = ahead.wrapping_add(step);
                 for (right, column) in right.iter_mut().zip(columns) {
                     *right = F::load(column.add(at * F::LANE_BYTES), count, 0);
                 }

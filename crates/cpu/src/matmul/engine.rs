@@ -10,27 +10,26 @@ use crate::blocks::Block;
 
 /// Memory that will be needed next, to be fetched a little at a time while a strip is computed.
 #[derive(Clone, Copy)]
-pub struct Prefetch {
-    pub start: Address,
-    pub bytes: usize,
-}
-
-impl Prefetch {
-    pub const NONE: Self = Self { start: Address::EMPTY, bytes: 0 };
+pub enum Prefetch {
+    Nothing,
+    /// This many bytes from an address.
+    Run(Address, usize),
+    /// The block that has the layout and size of the strip's `b`, but starts here.
+    Like(Address),
 }
 
 /// One call's worth of a product: `c = a @ b`, or `c += a @ b`.
 #[derive(Clone, Copy)]
 pub struct Strip {
-    /// `rows` by `steps`, of the engine's [left type](Engine::left), with the column step between values of `k`.
+    /// `rows` by `depth`, of the engine's [left type](Engine::left). In `bf16`, its columns are adjacent.
     pub a: Block,
-    /// `steps` by `cols`, with the row step between steps.
+    /// `depth` by `cols`. With pairs, its rows are pairs of rows.
     pub b: Block,
     /// `rows` by `cols`, adjacent values of the compute type.
     pub c: Block,
     pub rows: usize,
     pub cols: usize,
-    pub steps: usize,
+    pub depth: usize,
     pub accumulate: bool,
     pub prefetch: Prefetch,
 }
@@ -46,8 +45,6 @@ pub struct Engine {
     lane_shift: u32,
     /// The type that the left-hand side must have.
     pub left: DType,
-    /// How many values of `k` one step covers. The left-hand side has a whole number of steps, padded with zeros.
-    pub step: usize,
     pub name: &'static str,
 }
 
@@ -60,10 +57,10 @@ impl Engine {
     /// For a right-hand side of `dtype` in which each value stands alone.
     pub fn plain(isa: Isa, dtype: DType) -> Self {
         with_vectors!(isa, S, D => match dtype {
-            DType::F64 => Self::of::<Native<D>>(DType::F64, 1, "f64"),
-            DType::F32 => Self::of::<Native<S>>(DType::F32, 1, "f32"),
-            DType::F16 => Self::of::<Widened<S, false>>(DType::F32, 1, "f16 widened to f32"),
-            _ => Self::of::<Widened<S, true>>(DType::F32, 1, "bf16 widened to f32"),
+            DType::F64 => Self::of::<Native<D>>(DType::F64, "f64"),
+            DType::F32 => Self::of::<Native<S>>(DType::F32, "f32"),
+            DType::F16 => Self::of::<Widened<S, false>>(DType::F32, "f16 widened to f32"),
+            _ => Self::of::<Widened<S, true>>(DType::F32, "bf16 widened to f32"),
         })
     }
 
@@ -72,12 +69,12 @@ impl Engine {
     pub fn packed(isa: Isa, dtype: DType, dot_pairs: bool) -> Self {
         #[cfg(target_arch = "x86_64")]
         if dtype == DType::BF16 && dot_pairs && isa.has_bf16_pairs() {
-            return Self::of::<DotPairs<polykern_simd::types::F32x16>>(DType::BF16, 2, "bf16 dot products");
+            return Self::of::<DotPairs<polykern_simd::types::F32x16>>(DType::BF16, "bf16 dot products");
         }
         let _ = dot_pairs;
         match dtype {
             DType::BF16 => {
-                with_vectors!(isa, S, D => Self::of::<WidenedPairs<S>>(DType::F32, 2, "bf16 widened to f32"))
+                with_vectors!(isa, S, D => Self::of::<WidenedPairs<S>>(DType::F32, "bf16 widened to f32"))
             }
             _ => Self::plain(isa, dtype),
         }
@@ -86,10 +83,10 @@ impl Engine {
     /// For [`multiply_transposed`](Self::multiply_transposed) over `k` values of `dtype`.
     pub fn transposed(isa: Isa, dtype: DType, dot_pairs: bool, k: usize) -> Self {
         let packed = Self::packed(isa, dtype, dot_pairs);
-        if packed.dots.is_some() && k.is_multiple_of(packed.step) { packed } else { Self::plain(isa, dtype) }
+        if packed.left == DType::BF16 && k.is_multiple_of(2) { packed } else { Self::plain(isa, dtype) }
     }
 
-    fn of<F: Factor>(left: DType, step: usize, name: &'static str) -> Self {
+    fn of<F: Factor>(left: DType, name: &'static str) -> Self {
         let (one, two) = (tiles::multiply::<F, 1> as Multiply, tiles::multiply::<F, 2> as Multiply);
         let tiles = if const { panel_vectors(F::Vector::REGISTERS) == 4 } {
             [one, two, tiles::multiply::<F, 3>, tiles::multiply::<F, 4>]
@@ -97,7 +94,7 @@ impl Engine {
             [one, two, two, two]
         };
         let dots = if const { F::PARTS == 1 } { Some(dots::multiply::<F> as Multiply) } else { None };
-        Self { tiles, dots, lane_shift: F::Vector::LANES.ilog2(), left, step, name }
+        Self { tiles, dots, lane_shift: F::Vector::LANES.ilog2(), left, name }
     }
 
     /// Multiplies by at most one panel's width of a right-hand side whose columns are adjacent. Pairs are padded to a
@@ -112,7 +109,7 @@ impl Engine {
     }
 
     /// Multiplies by any number of columns, each of whose values are adjacent, as are those of each row of `a`. It
-    /// neither accumulates nor prefetches.
+    /// does not accumulate, and prefetches the next columns by itself.
     ///
     /// # Safety
     /// As for [`multiply`](Self::multiply), on an engine from [`transposed`](Self::transposed).

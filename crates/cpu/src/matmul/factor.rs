@@ -11,10 +11,10 @@ pub trait Factor: 'static {
     type Vector: Vector;
     /// The bytes that one lane takes.
     const LANE_BYTES: usize;
+    /// Whether a lane holds a pair. Pairs only come in padded panels, where whole vectors can be read.
+    const PAIRS: bool = false;
     /// The multiply-adds per step, each with its own lane-sized value from the left-hand side.
     const PARTS: usize = 1;
-    /// Whether it only ever comes in padded panels, so that whole vectors can be read.
-    const PADDED: bool = false;
 
     /// Reads `count` lanes for one part of a step. The other lanes are zero.
     unsafe fn load(from: *const u8, count: usize, part: usize) -> Self::Vector;
@@ -22,6 +22,13 @@ pub trait Factor: 'static {
     #[inline(always)]
     unsafe fn multiply_add(sums: Self::Vector, left: Self::Vector, right: Self::Vector) -> Self::Vector {
         left.mul_add(right, sums)
+    }
+
+    /// The two sides of the half step that ends an odd `k`, where the second value of each pair is to have no effect.
+    #[inline(always)]
+    unsafe fn half_step(left: *const u8, right: Self::Vector) -> (Self::Vector, Self::Vector) {
+        // SAFETY: the caller vouches for one value of the left-hand side.
+        (unsafe { Self::Vector::splat(left.cast::<<Self::Vector as Vector>::Elem>().read()) }, right)
     }
 }
 
@@ -63,7 +70,7 @@ impl<S: Single> Factor for WidenedPairs<S> {
     type Vector = S;
     const LANE_BYTES: usize = 4;
     const PARTS: usize = 2;
-    const PADDED: bool = true;
+    const PAIRS: bool = true;
 
     #[inline(always)]
     unsafe fn load(from: *const u8, count: usize, part: usize) -> S {
@@ -79,7 +86,7 @@ pub struct DotPairs<S>(PhantomData<S>);
 impl<S: Single> Factor for DotPairs<S> {
     type Vector = S;
     const LANE_BYTES: usize = 4;
-    const PADDED: bool = true;
+    const PAIRS: bool = true;
 
     #[inline(always)]
     unsafe fn load(from: *const u8, count: usize, _: usize) -> S {
@@ -91,5 +98,11 @@ impl<S: Single> Factor for DotPairs<S> {
     unsafe fn multiply_add(sums: S, left: S, right: S) -> S {
         // SAFETY: this factor is only chosen where the instruction is present.
         unsafe { sums.dot_pairs(left, right) }
+    }
+
+    #[inline(always)]
+    unsafe fn half_step(left: *const u8, right: S) -> (S, S) {
+        // SAFETY: the caller vouches for one value of the left-hand side.
+        (right.constant_bits(unsafe { left.cast::<u16>().read() }.into()), right & right.constant_bits(0xffff))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Columns are grouped into panels as wide as a register tile, and each panel holds its rows one after another, so a
 //! tile reads memory strictly in order. The last panel is only as many vectors wide as it needs. In `bf16`, two
-//! neighbouring rows are interleaved, so that each lane holds a pair. Padding is zero.
+//! neighbouring rows are interleaved, so that each lane holds a pair. No result depends on the padding.
 
 use std::ops::Range;
 
@@ -141,19 +141,6 @@ impl Panels {
             };
         }
         singly(paired.end..rows.end);
-    }
-
-    /// Zeroes the row that completes the last pair of the first `k` rows, in memory that held something else.
-    ///
-    /// # Safety
-    /// `matrix` has room for this layout, and `k` is at most its number of rows.
-    pub unsafe fn pad(&self, matrix: Address, k: usize) {
-        if k % self.step == 1 {
-            let zero = 0u16;
-            let zeros = Block { start: Address((&raw const zero).cast_mut().cast()), row: 0, col: 0 };
-            // SAFETY: the layout has room for a whole last pair.
-            unsafe { self.write(matrix, zeros, k..k + 1, 0..self.n) };
-        }
     }
 }
 

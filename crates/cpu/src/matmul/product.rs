@@ -1,6 +1,5 @@
-//! The loops around the tiles, and the epilogue.
+//! Planning a product, and sharing it out.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use polykern_core::backend::{Address, Kernel, Queue};
@@ -10,6 +9,7 @@ use polykern_core::{DType, Result};
 use smallvec::SmallVec;
 
 use super::strategy::{Problem, Source, Strategy};
+use super::worker::Worker;
 use super::{Prefetch, Strip};
 use crate::blocks::{Axis, Block, Origin, Transfer, Walk};
 use crate::cpu::{Cpu, part_of, pieces_of};
@@ -18,42 +18,42 @@ use crate::map::origins;
 use crate::memory::{LINE, Layout, with_scratch};
 
 /// Positions among a kernel's operands. The epilogue's other inputs and its indices follow.
-const A: usize = 0;
-const B: usize = 1;
-const OUTPUT: usize = 2;
+pub const A: usize = 0;
+pub const B: usize = 1;
+pub const OUTPUT: usize = 2;
 
-type Blocks = SmallVec<[Block; 6]>;
+pub type Blocks = SmallVec<[Block; 6]>;
 
 /// What turns sums into the output.
-struct Finish {
-    evaluator: Evaluator,
-    tile: [usize; 2],
+pub struct Finish {
+    pub evaluator: Evaluator,
+    pub tile: [usize; 2],
 }
 
 /// Offsets in a task's scratch memory.
 #[derive(Default)]
-struct Scratch {
-    a: isize,
-    a_row_bytes: usize,
-    b: isize,
+pub struct Scratch {
+    pub a: isize,
+    pub a_row_bytes: usize,
+    pub b: isize,
     /// Unless sums are kept in the output itself.
-    sums: Option<isize>,
-    sums_row_bytes: usize,
+    pub sums: Option<isize>,
+    pub sums_row_bytes: usize,
     bytes: usize,
 }
 
-struct ProductKernel {
+pub struct ProductKernel {
     cpu: Arc<Cpu>,
     /// Rows, columns and depth.
-    shape: [usize; 3],
-    strategy: Strategy,
+    pub shape: [usize; 3],
+    pub strategy: Strategy,
     /// Each operand's origin and its steps within one matrix.
     operands: Vec<(Origin, Block)>,
     batch: Walk,
-    stage_a: Transfer,
-    finish: Option<Finish>,
-    scratch: Scratch,
-    compute: DType,
+    pub stage_a: Transfer,
+    pub finish: Option<Finish>,
+    pub scratch: Scratch,
+    pub compute: DType,
     /// Whether the whole product is a single strip, straight from the factors to the output.
     tiny: bool,
 }
@@ -68,7 +68,7 @@ pub fn plan(cpu: &Arc<Cpu>, product: &Matmul) -> Box<dyn Kernel> {
 
     // Vectors run along the columns, so a narrow or column-major product is done as its transpose.
     let column_major = !Block::matrix(output).is_dense(output.dtype().size()) && output.strides()[rank - 2] == 1;
-    let turned = !b.is_packed() && n < m && n <= 8 || (!b.is_packed() && column_major && m > 8);
+    let turned = !b.is_packed() && ((n < m && n <= 8) || (column_major && m > 8));
     if turned {
         (m, n) = (n, m);
         tensors.swap(A, B);
@@ -131,121 +131,6 @@ pub fn plan(cpu: &Arc<Cpu>, product: &Matmul) -> Box<dyn Kernel> {
         scratch,
         compute,
     })
-}
-
-/// One task's view of the product.
-struct Worker<'a> {
-    kernel: &'a ProductKernel,
-    scratch: Address,
-    /// The current matrix of each operand.
-    blocks: Blocks,
-    table: Table,
-}
-
-impl Worker<'_> {
-    /// Computes these rows of one block of columns.
-    unsafe fn compute(&mut self, rows: Range<usize>, cols: Range<usize>) {
-        let ProductKernel { strategy, scratch: places, shape: [_, n, k], compute, .. } = self.kernel;
-        let (engine, [block_rows, _, depth]) = (&strategy.engine, strategy.block);
-        let (b, repacked) = (self.blocks[B], self.scratch.offset(places.b));
-
-        // With no depth there is still one round, which stores zeros.
-        for first_k in (0..(*k).max(1)).step_by(depth) {
-            let (len, last) = (depth.min(k - first_k), first_k + depth >= *k);
-            let (block_panels, steps) = (strategy.panels.resized(len, cols.len()), len.div_ceil(engine.step));
-            // SAFETY: the caller vouches for the ranges, and the scratch memory was laid out for the largest blocks.
-            unsafe {
-                if strategy.source == Source::Repacked {
-                    block_panels.write(repacked, b.at(first_k, cols.start), 0..len, 0..cols.len());
-                    block_panels.pad(repacked, len);
-                }
-                for some_rows in pieces_of(rows.clone(), block_rows) {
-                    let a = self.left_block(some_rows.clone(), first_k, len);
-                    let sums = match places.sums {
-                        None => self.blocks[OUTPUT].at(some_rows.start, cols.start),
-                        Some(offset) => {
-                            let sums = Block::rows(self.scratch.offset(offset), places.sums_row_bytes, compute.size());
-                            sums.at(if depth < *k { some_rows.start - rows.start } else { 0 }, 0)
-                        }
-                    };
-                    let (rows_here, accumulate, prefetch) = (some_rows.len(), first_k > 0, Prefetch::NONE);
-                    let mut strip =
-                        Strip { a, b, c: sums, rows: rows_here, cols: cols.len(), steps, accumulate, prefetch };
-                    if strategy.source == Source::Columns {
-                        strip.b = b.at(0, cols.start);
-                        engine.multiply_transposed(&strip);
-                    }
-                    for piece in strategy.panels.pieces(cols.clone()).take_while(|_| strategy.source != Source::Columns)
-                    {
-                        (strip.c, strip.cols) = (sums.at(0, piece.start - cols.start), piece.len());
-                        strip.b = match strategy.source {
-                            Source::Packed => strategy.panels.panel(b.start, first_k, piece.start),
-                            Source::Repacked => block_panels.panel(repacked, 0, piece.start - cols.start),
-                            _ => b.at(first_k, piece.start),
-                        };
-                        // The first rows to meet a block find it in memory, so they fetch the part that comes next.
-                        // So do the last rows, for the next block.
-                        if strategy.source == Source::Packed {
-                            let next = match piece.end < cols.end {
-                                true => (some_rows.start == rows.start).then_some((first_k, piece.end)),
-                                false if some_rows.end < rows.end => None,
-                                false if last => (cols.end < *n).then_some((0, cols.end)),
-                                false => Some((first_k + depth, cols.start)),
-                            };
-                            strip.prefetch =
-                                next.filter(|_| rows_here > 6).map_or(Prefetch::NONE, |(k, col)| Prefetch {
-                                    start: strategy.panels.panel(b.start, k, col).start,
-                                    bytes: steps * strip.b.row as usize,
-                                });
-                        }
-                        engine.multiply(&strip);
-                    }
-                    if last {
-                        self.finish(sums, some_rows, cols.clone());
-                    }
-                }
-            }
-        }
-    }
-
-    /// These rows of `a`, over `len` values of `k`, as the engine needs them.
-    #[inline]
-    unsafe fn left_block(&self, rows: Range<usize>, first_k: usize, len: usize) -> Block {
-        let ProductKernel { strategy, scratch: places, stage_a, .. } = self.kernel;
-        let (a, size) = (self.blocks[A].at(rows.start, first_k), strategy.engine.left.size());
-        if !strategy.stages_a {
-            return a;
-        }
-        let staged = Block::rows(self.scratch.offset(places.a), places.a_row_bytes, size);
-        // SAFETY: the caller vouches for the ranges; each staged row has room for one more value.
-        unsafe {
-            if len > 0 {
-                stage_a.run(&staged, &a, rows.len(), len);
-            }
-            if !len.is_multiple_of(strategy.engine.step) {
-                (0..rows.len()).for_each(|row| staged.at(row, len).start.0.write_bytes(0, size));
-            }
-        }
-        staged
-    }
-
-    /// Runs the epilogue while the sums are still in the cache.
-    #[inline]
-    unsafe fn finish(&mut self, sums: Block, rows: Range<usize>, cols: Range<usize>) {
-        let Some(Finish { evaluator, tile }) = &self.kernel.finish else { return };
-        let table = self.table.as_mut_slice();
-        for some_rows in pieces_of(rows.clone(), tile[0]) {
-            for some_cols in pieces_of(cols.clone(), tile[1]) {
-                table[0] = self.blocks[OUTPUT].at(some_rows.start, some_cols.start);
-                table[1] = sums.at(some_rows.start - rows.start, some_cols.start - cols.start);
-                for (entry, block) in table[2..].iter_mut().zip(&self.blocks[OUTPUT + 1..]) {
-                    *entry = block.at(some_rows.start, some_cols.start);
-                }
-                // SAFETY: the caller vouches for the ranges, and the table was prepared for these tiles.
-                unsafe { evaluator.run(table, some_rows.len(), some_cols.len()) };
-            }
-        }
-    }
 }
 
 impl ProductKernel {
@@ -317,8 +202,8 @@ impl Kernel for ProductKernel {
             let (Strategy { source, panels, engine, .. }, [rows, cols, k]) = (&self.strategy, self.shape);
             let (a, b, c) = (self.block(slots, A), self.block(slots, B), self.block(slots, OUTPUT));
             let b = if *source == Source::Packed { panels.panel(b.start, 0, 0) } else { b };
-            let steps = k >> (engine.step - 1);
-            engine.multiply(&Strip { a, b, c, rows, cols, steps, accumulate: false, prefetch: Prefetch::NONE });
+
+            engine.multiply(&Strip { a, b, c, rows, cols, depth: k, accumulate: false, prefetch: Prefetch::Nothing });
             Ok(())
         }
     }

@@ -1,5 +1,6 @@
 //! Combining tiles of values into running totals. These are plain loops, which the compiler vectorises.
 
+use std::hint::black_box;
 use std::marker::PhantomData;
 
 use polykern_core::backend::Address;
@@ -204,30 +205,33 @@ unsafe fn clear<R: Rule, const POSITION: bool>(totals: Totals) {
     }
 }
 
+/// Combines whole chunks of `values` into `chains`, lane by lane, and returns the values left over.
+#[inline(always)]
+fn feed<'a, R: Rule, const N: usize>(chains: &mut [R::Total; N], values: &'a [R::Value]) -> &'a [R::Value] {
+    let (chunks, rest) = values.as_chunks::<N>();
+    let mut own = *chains;
+    for chunk in chunks {
+        for lane in 0..N {
+            own[lane] = R::combine(own[lane], R::widen(chunk[lane]));
+        }
+    }
+    // If the compiler saw the narrowing that follows, it would make the loop above just as narrow.
+    *chains = black_box(own);
+    rest
+}
+
 #[inline(always)]
 fn total_of<R: Rule>(values: &[R::Value]) -> R::Total {
-    let (chunks, tail) = values.as_chunks::<CHAINS>();
-    let mut chains = [R::NEUTRAL; CHAINS];
-    for chunk in chunks {
-        for lane in 0..CHAINS {
-            chains[lane] = R::combine(chains[lane], R::widen(chunk[lane]));
-        }
+    let (mut wide, mut narrow) = ([R::NEUTRAL; CHAINS], [R::NEUTRAL; 8]);
+    let rest = feed::<R, CHAINS>(&mut wide, values);
+    for (lane, total) in narrow.iter_mut().enumerate() {
+        *total = R::combine(R::combine(wide[lane], wide[lane + 8]), R::combine(wide[lane + 16], wide[lane + 24]));
     }
-    macro_rules! halve {
-        ($($width:literal)+) => {$(for lane in 0..$width {
-            chains[lane] = R::combine(chains[lane], chains[lane + $width]);
-        })+};
-    }
-    halve!(16 8);
-    let (chunks, tail) = tail.as_chunks::<8>();
-    for chunk in chunks {
-        for lane in 0..8 {
-            chains[lane] = R::combine(chains[lane], R::widen(chunk[lane]));
-        }
-    }
-    halve!(4 2 1);
-    let mut total = chains[0];
-    for &value in tail {
+    let rest = feed::<R, 8>(&mut narrow, rest);
+    let [a, b, c, d, e, f, g, h] = narrow;
+    let mut total =
+        R::combine(R::combine(R::combine(a, e), R::combine(c, g)), R::combine(R::combine(b, f), R::combine(d, h)));
+    for &value in rest {
         total = R::combine(total, R::widen(value));
     }
     total

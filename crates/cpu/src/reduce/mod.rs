@@ -68,7 +68,7 @@ pub fn plan(cpu: &Arc<Cpu>, reduce: &Reduce) -> Box<dyn Kernel> {
 
     let distance = |axis: &Axis| axis.steps[leader].unsigned_abs().wrapping_sub(1);
     let vertical =
-        if along.len < 16 { across.len > along.len } else { across.len >= 8 && distance(&across) < distance(&along) };
+        if along.len < 16 { across.len > along.len } else { across.len >= 4 && distance(&across) < distance(&along) };
     let (rows, cols) = if vertical { (&along, &across) } else { (&across, &along) };
     let kept_outer = kept.len();
     let mut grid = Grid::new(origins(&operands, indices.len()).chain(origins(&[output], 0)), kept, rows, cols);

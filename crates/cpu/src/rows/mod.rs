@@ -8,6 +8,7 @@ mod rotary;
 mod sample;
 mod softmax;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use normalize::plan_normalize;
@@ -20,7 +21,7 @@ pub use sample::plan_sample;
 pub use softmax::plan_softmax;
 
 use crate::blocks::{Axis, Block, Grid, Origin, Tile, Transfer, Walk};
-use crate::cpu::{Cpu, part_of};
+use crate::cpu::{Cpu, part_of, pieces_of};
 use crate::map::{footprint, origins};
 use crate::memory::{LINE, Layout, with_scratch};
 
@@ -38,11 +39,26 @@ type Blocks = [Block; OPERANDS];
 struct Rows<'a> {
     blocks: &'a Blocks,
     tile: Tile,
-    /// Whether the first output should be written with streaming stores, and the next input row fetched meanwhile.
+    /// Whether the first output should be written with streaming stores.
     streamed: bool,
+    /// If the first input comes from memory, rows of it a little further on, to be prefetched during the longest loop.
+    upcoming: Option<Block>,
     /// The scratch memory that the arithmetic asked for.
     spare: Address,
     slots: &'a [Address],
+}
+
+/// The most rows in a batch.
+const BATCH: usize = 8;
+
+impl Rows<'_> {
+    /// The tile's rows in batches that fit the first-level cache. Taking each step for a whole batch overlaps the long
+    /// latencies that end a row's sum. Rows from memory go singly, to keep reading and writing close together.
+    #[inline(always)]
+    fn batches(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let fitting = if self.upcoming.is_some() && self.tile.cols > 256 { 1 } else { 2048 >> self.tile.cols.ilog2() };
+        pieces_of(0..self.tile.rows, usize::clamp(fitting, 1, BATCH))
+    }
 }
 
 /// The arithmetic of one primitive.
@@ -74,6 +90,8 @@ struct RowKernel<A> {
     stores: Vec<Stage>,
     scratch: usize,
     streamed: bool,
+    /// Which operand is the first input, if it comes from memory.
+    fetched: Option<usize>,
     tasks: usize,
 }
 
@@ -115,7 +133,8 @@ fn plan<A: Arithmetic>(cpu: &Arc<Cpu>, shape: &Shape<'_>, arithmetic: A) -> Box<
 
     let row_bytes = cols.len.saturating_mul(compute.size()).saturating_add(LINE - 1) / LINE * LINE;
     let aliased = operands[outputs..].iter().any(|input| Origin::of(input) == Origin::of(operands[0]));
-    let streamed = cpu.streams(bytes) && !aliased && operands.iter().zip(grid.layouts()).take(1).all(is_direct);
+    let bypasses_cache = cpu.streams(bytes) && !aliased;
+    let streamed = bypasses_cache && operands.iter().zip(grid.layouts()).take(1).all(is_direct);
     let mut layout = Layout::default();
     layout.reserve((shape.spare_rows)(streamed), row_bytes);
     let (mut loads, mut stores) = (Vec::new(), Vec::new());
@@ -123,6 +142,9 @@ fn plan<A: Arithmetic>(cpu: &Arc<Cpu>, shape: &Shape<'_>, arithmetic: A) -> Box<
         operands.iter().zip(grid.layouts()).enumerate().filter(|&(_, pair)| !is_direct(pair))
     {
         let (list, transfer) = match number < outputs {
+            true if bypasses_cache && steps.is_dense(operand.dtype().size()) => {
+                (&mut stores, Transfer::streaming(cpu.isa, compute, operand.dtype()))
+            }
             true => (&mut stores, Transfer::new(cpu.isa, compute, operand.dtype())),
             false => (&mut loads, Transfer::new(cpu.isa, operand.dtype(), compute)),
         };
@@ -131,8 +153,18 @@ fn plan<A: Arithmetic>(cpu: &Arc<Cpu>, shape: &Shape<'_>, arithmetic: A) -> Box<
         list.push(Stage { operand: number, transfer, block, offset: layout.reserve(rows, row_bytes) });
     }
 
-    let tasks = tasks.min(grid.tiles());
-    Box::new(RowKernel { cpu: cpu.clone(), arithmetic, grid, loads, stores, scratch: layout.bytes(), streamed, tasks })
+    let (tasks, fetched) = (tasks.min(grid.tiles()), cpu.streams(bytes).then_some(outputs));
+    Box::new(RowKernel {
+        cpu: cpu.clone(),
+        arithmetic,
+        grid,
+        loads,
+        stores,
+        scratch: layout.bytes(),
+        streamed,
+        fetched,
+        tasks,
+    })
 }
 
 impl<A: Arithmetic> RowKernel<A> {
@@ -143,6 +175,8 @@ impl<A: Arithmetic> RowKernel<A> {
             let mut blocks = [Block::EMPTY; OPERANDS];
             self.grid.locate(slots, &tile, &mut blocks);
             let outputs = [blocks[0], blocks[1]];
+            let upcoming =
+                self.fetched.map(|input| blocks[input].at(if self.loads.is_empty() { 2 } else { tile.rows + 1 }, 0));
             // SAFETY: the caller vouches for the launch and for the scratch memory, which has room for each stage.
             unsafe {
                 for Stage { operand, transfer, block, offset } in &self.loads {
@@ -155,13 +189,20 @@ impl<A: Arithmetic> RowKernel<A> {
                 for Stage { operand, block, offset, .. } in &self.stores {
                     blocks[*operand] = block.moved_to(scratch.offset(*offset));
                 }
-                self.arithmetic.run(&Rows { blocks: &blocks, tile, streamed: self.streamed, spare: scratch, slots });
+                self.arithmetic.run(&Rows {
+                    blocks: &blocks,
+                    tile,
+                    streamed: self.streamed,
+                    upcoming,
+                    spare: scratch,
+                    slots,
+                });
                 for Stage { operand, transfer, .. } in &self.stores {
                     transfer.run(&outputs[*operand], &blocks[*operand], tile.rows, tile.cols);
                 }
             }
         }
-        if self.streamed {
+        if self.fetched.is_some() {
             stream_fence();
         }
     }

@@ -7,14 +7,15 @@ use polykern_core::primitive::{Norm, Normalize, Operand};
 use polykern_simd::{Float, Vector, prefetch};
 use smallvec::SmallVec;
 
-use super::{Arithmetic, Rows, Shape};
-use crate::blocks::{each_vector, sum_of, write_row};
+use super::{Arithmetic, BATCH, Rows, Shape};
+use crate::blocks::{sum_of, write_row};
 use crate::cpu::Cpu;
 
 /// The operands are the output, any sum, the input, and then the other inputs at the positions given here.
 struct Normalizer {
     run: unsafe fn(&Self, &Rows<'_>),
     centred: bool,
+
     epsilon: f64,
     input: usize,
     addend: Option<usize>,
@@ -52,79 +53,81 @@ impl Arithmetic for Normalizer {
 }
 
 unsafe fn run<V: Vector>(settings: &Normalizer, rows: &Rows<'_>) {
-    let (blocks, len, streamed) = (rows.blocks, rows.tile.cols, rows.streamed);
+    let (blocks, len, streamed, upcoming) = (rows.blocks, rows.tile.cols, rows.streamed, rows.upcoming);
     // SAFETY: the blocks are rows of adjacent elements. Where an output is an input, each vector is read before it is
     // written, and not needed afterwards.
     unsafe {
         vectorized!(V, {
-            let per_element = 1.0 / len as f64;
-            for row in 0..rows.tile.rows {
-                let mut x = blocks[settings.input].row::<V::Elem>(row);
+            let source = blocks[if settings.addend.is_some() { 1 } else { settings.input }];
+            for batch in rows.batches() {
+                let (mut means, mut scales) = ([V::Elem::default(); BATCH], [V::Elem::default(); BATCH]);
                 if let Some(addend) = settings.addend {
-                    let (addend, sum) = (blocks[addend].row::<V::Elem>(row), blocks[1].row::<V::Elem>(row));
-                    each_vector::<V>(
-                        len,
-                        #[inline(always)]
-                        |at, n| {
-                            (V::load_some(x.add(at), n) + V::load_some(addend.add(at), n)).store_some(sum.add(at), n)
-                        },
-                    );
-                    x = sum;
+                    for row in batch.clone() {
+                        let (x, addend) =
+                            (blocks[settings.input].row::<V::Elem>(row), blocks[addend].row::<V::Elem>(row));
+                        write_row::<V>(
+                            source.row(row),
+                            len,
+                            false,
+                            #[inline(always)]
+                            |at, n| V::load_some(x.add(at), n) + V::load_some(addend.add(at), n),
+                        );
+                    }
                 }
-
-                let mut mean = V::zero();
-                let squares = if settings.centred {
-                    let total = sum_of::<V>(
-                        len,
-                        #[inline(always)]
-                        |sums, at, n| sums + V::load_some(x.add(at), n),
-                    );
-                    mean = mean.constant(total / len as f64);
-                    sum_of::<V>(
+                if settings.centred {
+                    for (row, mean) in batch.clone().zip(&mut means) {
+                        let x = source.row::<V::Elem>(row);
+                        *mean = V::Elem::of(
+                            sum_of::<V>(
+                                len,
+                                #[inline(always)]
+                                |sums, at, n| sums + V::load_some(x.add(at), n),
+                            ) / len as f64,
+                        );
+                    }
+                }
+                for ((row, &mean), scale) in batch.clone().zip(&means).zip(&mut scales) {
+                    let (x, mean) = (source.row::<V::Elem>(row), V::splat(mean));
+                    let squares = sum_of::<V>(
                         len,
                         #[inline(always)]
                         |sums, at, n| {
                             let deviation = V::load_some(x.add(at), n) - mean;
                             deviation.mul_add(deviation, sums)
                         },
-                    )
-                } else {
-                    sum_of::<V>(
-                        len,
-                        #[inline(always)]
-                        |sums, at, n| {
-                            let value = V::load_some(x.add(at), n);
-                            value.mul_add(value, sums)
-                        },
-                    )
-                };
-                let scale = V::splat(V::Elem::of(1.0 / (squares * per_element + settings.epsilon).sqrt()));
-
-                let weight = settings.weight.map(|weight| blocks[weight].row::<V::Elem>(row));
-                let bias = settings.bias.map(|bias| blocks[bias].row::<V::Elem>(row));
-                let next = blocks[settings.input].row::<V::Elem>(row + 1);
-                // One loop for each combination, so that none tests for the optional inputs.
-                macro_rules! write {
-                    (|$y:ident, $at:ident, $n:ident| $finished:expr) => {
-                        write_row(
-                            blocks[0].row(row),
-                            len,
-                            streamed,
-                            #[inline(always)]
-                            |$at, $n| {
-                                prefetch(next.wrapping_add($at));
-                                let $y = (V::load_some(x.add($at), $n) - mean) * scale;
-                                $finished
-                            },
-                        )
-                    };
+                    );
+                    *scale = V::Elem::of(1.0 / (squares / len as f64 + settings.epsilon).sqrt());
                 }
-                match (weight, bias) {
-                    (None, None) => write!(|y, at, n| y),
-                    (Some(w), None) => write!(|y, at, n| y * V::load_some(w.add(at), n)),
-                    (None, Some(b)) => write!(|y, at, n| y + V::load_some(b.add(at), n)),
-                    (Some(w), Some(b)) => {
-                        write!(|y, at, n| y.mul_add(V::load_some(w.add(at), n), V::load_some(b.add(at), n)))
+
+                for ((row, mean), scale) in batch.zip(means).zip(scales) {
+                    let (x, mean, scale) = (source.row::<V::Elem>(row), V::splat(mean), V::splat(scale));
+                    let weight = settings.weight.map(|weight| blocks[weight].row::<V::Elem>(row));
+                    let bias = settings.bias.map(|bias| blocks[bias].row::<V::Elem>(row));
+                    // One loop for each combination, so that none tests for the optional inputs.
+                    macro_rules! write {
+                        (|$y:ident, $at:ident, $n:ident| $finished:expr) => {
+                            write_row(
+                                blocks[0].row(row),
+                                len,
+                                streamed,
+                                #[inline(always)]
+                                |$at, $n| {
+                                    if let Some(upcoming) = upcoming {
+                                        prefetch(upcoming.at(row, $at).start.0);
+                                    }
+                                    let $y = (V::load_some(x.add($at), $n) - mean) * scale;
+                                    $finished
+                                },
+                            )
+                        };
+                    }
+                    match (weight, bias) {
+                        (None, None) => write!(|y, at, n| y),
+                        (Some(w), None) => write!(|y, at, n| y * V::load_some(w.add(at), n)),
+                        (None, Some(b)) => write!(|y, at, n| y + V::load_some(b.add(at), n)),
+                        (Some(w), Some(b)) => {
+                            write!(|y, at, n| y.mul_add(V::load_some(w.add(at), n), V::load_some(b.add(at), n)))
+                        }
                     }
                 }
             }

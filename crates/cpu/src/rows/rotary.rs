@@ -17,6 +17,8 @@ struct Rotator {
     run: unsafe fn(&Self, &Rows<'_>),
     pairing: Pairing,
     pairs: usize,
+    /// The width of a head. A row is one head, or all of a token's if they follow one another.
+    width: usize,
     positions: Operand,
     check: IndexCheck,
     /// The cosines and the sines, each with its steps, and its way into scratch memory if it needs one.
@@ -32,9 +34,15 @@ pub fn plan_rotary(cpu: &Arc<Cpu>, rotary: &Rotary) -> Box<dyn Kernel> {
     });
     let check = IndexCheck::new(cpu, positions, cos.shape()[0], "a position");
     let (run, pairs) = (instance!(cpu, compute, run), cos.shape()[1]);
+    let &[batch, tokens, heads, width] = input.shape() else { unreachable!("a rotary's input has four axes") };
+    let by_token = |operand: &Operand| operand.view(|desc| desc.reshape(&[batch, tokens, heads * width]));
+    let [output, input] = match (by_token(output), by_token(input)) {
+        (Ok(output), Ok(input)) => [output, input],
+        _ => [*output, *input],
+    };
     // One spare row holds both tables' entries, and two more hold them spread out for adjacent pairs.
-    let shape = Shape { operands: &[output, input], outputs: 1, indices: &[0, 1], weight: 3.0, spare_rows: |_| 3 };
-    super::plan(cpu, &shape, Rotator { run, pairing: *pairing, pairs, positions: *positions, check, tables })
+    let shape = Shape { operands: &[&output, &input], outputs: 1, indices: &[0, 1], weight: 3.0, spare_rows: |_| 3 };
+    super::plan(cpu, &shape, Rotator { run, pairing: *pairing, pairs, width, positions: *positions, check, tables })
 }
 
 impl Arithmetic for Rotator {
@@ -78,6 +86,7 @@ impl Rotator {
 
 unsafe fn run<V: Vector>(settings: &Rotator, rows: &Rows<'_>) {
     let ([output, input, sequence, token, ..], len, pairs) = (*rows.blocks, rows.tile.cols, settings.pairs);
+    let (width, pairing) = (settings.width, settings.pairing);
     // SAFETY: the blocks are rows of adjacent elements, and there are three spare ones, each at least `2 * pairs` long.
     // In place, both values of a pair are read before either is written.
     unsafe {
@@ -92,43 +101,82 @@ unsafe fn run<V: Vector>(settings: &Rotator, rows: &Rows<'_>) {
                         angles = spread::<V>(angles, pairs, spare.add(2 * pairs));
                     }
                 }
-                let ([cos, sin], x, y) = (angles, input.row::<V::Elem>(row), output.row::<V::Elem>(row));
-                let streamed = rows.streamed && (pairs.is_multiple_of(V::LANES) && y.cast::<V>().is_aligned());
-                if settings.pairing == Pairing::Halves {
-                    each_vector::<V>(
-                        pairs,
-                        #[inline(always)]
-                        |at, n| {
-                            let (cos, sin) = (V::load_some(cos.add(at), n), V::load_some(sin.add(at), n));
-                            let (a, b) = (V::load_some(x.add(at), n), V::load_some(x.add(pairs + at), n));
-                            for (at, turned) in
-                                [(at, a.mul_add(cos, (b * sin).neg())), (pairs + at, b.mul_add(cos, a * sin))]
-                            {
-                                if streamed { turned.stream(y.add(at)) } else { turned.store_some(y.add(at), n) }
+                let (x, y) = (input.row::<V::Elem>(row), output.row::<V::Elem>(row));
+                let whole_vectors = (pairs | width).is_multiple_of(V::LANES) && y.cast::<V>().is_aligned();
+                // One loop for each case, since a head is only a few vectors long.
+                macro_rules! each_head {
+                    ($turn:ident, $streamed:literal) => {
+                        for head in (0..len).step_by(width) {
+                            let (x, y) = (x.add(head), y.add(head));
+                            $turn::<V>(y, x, angles, pairs, $streamed);
+                            if width > 2 * pairs {
+                                let (x, y) = (x.add(2 * pairs), y.add(2 * pairs));
+                                write_row(
+                                    y,
+                                    width - 2 * pairs,
+                                    $streamed,
+                                    #[inline(always)]
+                                    |at, n| V::load_some(x.add(at), n),
+                                );
                             }
-                        },
-                    );
-                } else {
-                    write_row(
-                        y,
-                        2 * pairs,
-                        streamed,
-                        #[inline(always)]
-                        |at, n| {
-                            let both = V::load_some(x.add(at), n);
-                            both.mul_add(V::load_some(cos.add(at), n), both.swap_pairs() * V::load_some(sin.add(at), n))
-                        },
-                    );
+                        }
+                    };
                 }
-                write_row(
-                    y.add(2 * pairs),
-                    len - 2 * pairs,
-                    streamed,
-                    #[inline(always)]
-                    |at, n| V::load_some(x.add(2 * pairs + at), n),
-                );
+                match (pairing, rows.streamed && whole_vectors) {
+                    (Pairing::Halves, false) => each_head!(turn_halves, false),
+                    (Pairing::Halves, true) => each_head!(turn_halves, true),
+                    (Pairing::Adjacent, false) => each_head!(turn_adjacent, false),
+                    (Pairing::Adjacent, true) => each_head!(turn_adjacent, true),
+                }
             }
         });
+    }
+}
+
+/// If `streamed`, both halves are whole, aligned vectors.
+#[inline(always)]
+unsafe fn turn_halves<V: Vector>(
+    y: *mut V::Elem,
+    x: *const V::Elem,
+    [cos, sin]: [*mut V::Elem; 2],
+    pairs: usize,
+    streamed: bool,
+) {
+    each_vector::<V>(
+        pairs,
+        // SAFETY: the caller vouches for the instruction set, the head and the angles.
+        #[inline(always)]
+        |at, n| unsafe {
+            let (cos, sin) = (V::load_some(cos.add(at), n), V::load_some(sin.add(at), n));
+            let (a, b) = (V::load_some(x.add(at), n), V::load_some(x.add(pairs + at), n));
+            for (at, turned) in [(at, a.mul_add(cos, (b * sin).neg())), (pairs + at, b.mul_add(cos, a * sin))] {
+                if streamed { turned.stream(y.add(at)) } else { turned.store_some(y.add(at), n) }
+            }
+        },
+    );
+}
+
+/// The angles have been [`spread`].
+#[inline(always)]
+unsafe fn turn_adjacent<V: Vector>(
+    y: *mut V::Elem,
+    x: *const V::Elem,
+    [cos, sin]: [*mut V::Elem; 2],
+    pairs: usize,
+    streamed: bool,
+) {
+    // SAFETY: the caller vouches for the instruction set, the head and the angles.
+    unsafe {
+        write_row(
+            y,
+            2 * pairs,
+            streamed,
+            #[inline(always)]
+            |at, n| {
+                let both = V::load_some(x.add(at), n);
+                both.mul_add(V::load_some(cos.add(at), n), both.swap_pairs() * V::load_some(sin.add(at), n))
+            },
+        );
     }
 }
 

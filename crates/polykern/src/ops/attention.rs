@@ -19,7 +19,8 @@ use crate::plan::Program;
 /// Outputs: one, `[batch, heads, tokens, dv]`.
 ///
 /// A key that a query does not see has no effect whatever it or its value holds, and a query that sees no key gives
-/// zeros. Scores and sums are kept in `f32`, or `f64` if the operands are. With `bf16` queries and keys the weights
+/// zeros. Scores and sums are kept in `f32`, or `f64` if the operands are, with the errors of
+/// [`Matmul`](super::Matmul) and [`Softmax`](super::Softmax). With `bf16` queries and keys the weights
 /// are rounded to `bf16`, which adds an error of 2^-8 of the largest value, unless [`MathMode::Strict`] forbids it.
 ///
 /// ```

@@ -15,7 +15,8 @@ use crate::{Operator, Tensor, TensorRef};
 ///
 /// On the CPU, arithmetic and `sqrt` are correctly rounded, though a multiply and an add may be fused. The other
 /// functions are within these many units in the last place, for results above 1e-35 (`f64`: 1e-300) in magnitude:
-/// `exp` and `log` 2, `tanh`, `erf` and `sigmoid` 4, `silu` 5, `gelu` 10.
+/// `exp` and `log` 2, `tanh`, `erf` and `sigmoid` 4, `silu` 5, `gelu` 10, and `gelu_tanh` 7 plus, for negative
+/// `x`, ten times the magnitude of the argument of its `tanh`. Complex results are within a few `u` of their magnitude.
 ///
 /// ```
 /// use polykern::{Expr, Operator, View, ops::Map};

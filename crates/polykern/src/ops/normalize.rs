@@ -14,7 +14,8 @@ use crate::{Operator, Tensor, TensorRef};
 /// Outputs: the result, then with an addend the sum. In place, `x` becomes the result, or with an addend the sum.
 ///
 /// Operands are all `f64`, or any mix of `f32`, `f16` and `bf16`. The variance is taken about the mean, in a second
-/// pass, so a large offset costs no accuracy beyond its own rounding.
+/// pass, so a large offset costs no accuracy beyond its own rounding. A row of `n` values adds the error of its
+/// sums, about `sqrt(n) * u`, to a few `u` of each result.
 ///
 /// ```
 /// use polykern::View;

@@ -45,7 +45,9 @@ impl From<RangeFull> for Axes {
 /// Inputs: one, or those that the expression numbers. Outputs: one.
 ///
 /// Sums of bools and integers are 64-bit integers, their means are `f64`, and positions are `i64`; other results have
-/// the type of the values. On the CPU, floats are summed in `f64`, in an order that depends only on the layouts.
+/// the type of the values. An integer result needs an output of just its type.
+///
+/// On the CPU, floats are summed in `f64`, in an order that depends only on the layouts.
 ///
 /// ```
 /// use polykern::{Expr, Operator, Reduction, View, ops::Reduce};

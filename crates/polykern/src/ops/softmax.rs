@@ -11,8 +11,8 @@ use crate::plan::Program;
 /// `exp(x) / sum(exp(x))` along one axis, or its logarithm, without overflow. A row that holds NaN or plus infinity,
 /// or only minus infinity, becomes all NaN.
 ///
-/// Inputs: `x`. Outputs: one. It can work in place. A probability's relative error is about `u` times the distance of
-/// its score from the row's highest, plus a few `u`.
+/// Inputs: `x`. Outputs: one. It can work in place. A probability's relative error is a few `u` times one
+/// more than the distance of its score from the row's highest, plus about `sqrt(n) * u` from summing `n` of them.
 ///
 /// ```
 /// use polykern::{Operator, View, ops::Softmax};
@@ -35,7 +35,7 @@ impl Softmax {
     }
 
     /// Along the last axis of `[.., queries, keys]` scores, where the queries are the last of the keys and each sees
-    /// none after itself. Unseen scores have no effect, and get probability 0.
+    /// none after itself. Unseen scores have no effect, and get probability 0 even in a row that is NaN.
     pub fn causal() -> Self {
         Self { causal: true, ..Self::new(-1) }
     }

@@ -8,6 +8,7 @@ mod coefficients;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, SQRT_2};
 
 pub use coefficients::Coefficients;
+use coefficients::NORMAL_TAIL;
 
 use crate::{Float, Vector};
 
@@ -17,6 +18,8 @@ const LN_2_LOW: f64 = -2.121_944_400_546_905_8e-4;
 
 /// Centres the variable of [`Coefficients::ERFC`].
 const ERFC_SHIFT: f64 = 2.5;
+/// The width of each piece of [`NORMAL_TAIL`].
+const TAIL_PIECE: f64 = 3.0 / 16.0;
 
 /// `e^-x` is zero from here on, and `e^x` infinite.
 #[inline(always)]
@@ -59,6 +62,26 @@ pub fn exp<V: Vector>(x: V) -> V {
 #[inline(always)]
 pub fn exp_of_negative<V: Vector>(x: V) -> V {
     exp_reduced(reduce(x.at_least(x.constant(-exp_limit::<V>()))))
+}
+
+/// `2^x` for `x` that is not large and positive, within 2 ULP. It is shorter than [`exp`], for arguments that have to be
+/// scaled anyway.
+#[inline(always)]
+pub fn exp2_of_negative<V: Vector>(x: V) -> V {
+    exp2_by(x, V::Elem::EXP2)
+}
+
+/// [`exp2_of_negative`] to 12 bits, for results that are then rounded to `bf16`.
+#[inline(always)]
+pub fn rough_exp2_of_negative<V: Vector>(x: V) -> V {
+    exp2_by(x, V::Elem::ROUGH_EXP2)
+}
+
+#[inline(always)]
+fn exp2_by<V: Vector>(x: V, coefficients: &[V::Elem]) -> V {
+    let x = x.at_least(x.constant(-exp_limit::<V>() * LOG2_E));
+    let n = x.round();
+    polynomial(x - n, coefficients).mul_add(x - n, x.constant(1.0)).scale(n)
 }
 
 /// The natural logarithm, within 2 ULP.
@@ -147,6 +170,24 @@ pub fn erf<V: Vector>(x: V) -> V {
 /// GELU in its exact form, within 10 ULP, far into the negative tail too.
 #[inline(always)]
 pub fn gelu<V: Vector>(x: V) -> V {
+    if !V::LOOKS_UP {
+        return gelu_by_erfc(x);
+    }
+    // Where a table is cheap, short polynomials by pieces take half the time. Past them the positive tail is negligible.
+    let (reach, rounder) = (31.49 * TAIL_PIECE, x.constant(1.5 * (1u64 << V::Elem::FRACTION_BITS) as f64));
+    let magnitude = x.abs().at_most(x.constant(reach));
+    let piece = magnitude.mul_add(x.constant(1.0 / TAIL_PIECE), rounder);
+    let offset = (piece - rounder).mul_add(x.constant(-TAIL_PIECE), magnitude);
+    let mut minus_tail = piece.look_up(&NORMAL_TAIL[0]);
+    for coefficients in &NORMAL_TAIL[1..] {
+        minus_tail = minus_tail.mul_add(offset, piece.look_up(coefficients));
+    }
+    let (near, far) = (minus_tail.mul_add(magnitude, x.at_least(x.constant(-0.0))), x.lt(x.constant(-reach)));
+    if x.mask_bits(far) == 0 { near } else { gelu_by_erfc(x).select(far, near) }
+}
+
+#[inline(always)]
+fn gelu_by_erfc<V: Vector>(x: V) -> V {
     let magnitude = x.abs().at_most(x.constant((2.0 * exp_limit::<V>()).sqrt()));
     // The tail's probability holds e^(-x^2 / 2), where a rounded square would cost x^2 ULP. So the square of the upper
     // half of the bits, which is exact, is reduced on its own.
