@@ -4,6 +4,7 @@
 //! positions, lengths), and report failures that a caller cannot foresee.
 
 use std::any::Any;
+use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
@@ -100,6 +101,12 @@ pub trait Backend: Send + Sync {
     /// How many devices are present. If the back end cannot work, the error says what was looked for.
     fn device_count(&self) -> Result<usize>;
 
+    /// A device that is faster than the CPU back end, if there is one. This is asked of every back end whenever a program
+    /// wants the best device, so it should be cheap where there is none.
+    fn preferred_device(&self) -> Option<usize> {
+        None
+    }
+
     /// Opens a device whose index is below the count. The registry calls this once per device.
     fn open(&self, index: usize) -> Result<Arc<dyn Driver>>;
 }
@@ -124,6 +131,20 @@ pub unsafe trait Driver: Send + Sync {
 
     /// Creates a queue.
     fn queue(&self) -> Result<Box<dyn Queue>>;
+
+    /// A queue on top of one that someone else made and keeps: a `CUstream`, a `hipStream_t` or a `cl_command_queue`.
+    ///
+    /// # Safety
+    /// `handle` is an in-order queue of this device, and stays valid for as long as the result is used.
+    unsafe fn foreign_queue(&self, _handle: *mut c_void) -> Result<Box<dyn Queue>> {
+        Err(error!(Unsupported, "this device has no streams of its own kind"))
+    }
+
+    /// Turns the kernel launches that `launches` makes on the queue that it is given into a graph, without running them.
+    /// `None` means that the device has no graphs, and replays launch each kernel again.
+    fn capture(&self, _launches: &dyn Fn(&dyn Queue) -> Result<()>) -> Result<Option<Box<dyn Graph>>> {
+        Ok(None)
+    }
 
     /// How many elements' room one [packed](crate::Format::Packed) `[k, n]` matrix takes, saturating on overflow.
     /// `None` means that the device has no layout of its own for it, and the matrix stays strided. All-zero bytes
@@ -154,6 +175,16 @@ pub trait Kernel: Send + Sync {
     /// One line on the method, the instruction set, the threads and the scratch memory that it uses.
     fn explain(&self) -> String;
 
+    /// The bytes of device memory that it needs during a launch. If there are any, the last slot is their address.
+    fn workspace(&self) -> usize {
+        0
+    }
+
+    /// Whether a launch only queues work, and so can be [captured](Driver::capture).
+    fn is_capturable(&self) -> bool {
+        true
+    }
+
     /// Queues the work. Each [`Operand`](crate::primitive::Operand) finds its address in `slots`.
     ///
     /// # Safety
@@ -163,7 +194,16 @@ pub trait Kernel: Send + Sync {
     unsafe fn launch(&self, queue: &dyn Queue, slots: &[Address]) -> Result<()>;
 }
 
-/// An ordered line of work on a device.
+/// Captured launches. It may be dropped while a launch of it is still queued.
+pub trait Graph: Send + Sync {
+    /// Queues them all.
+    ///
+    /// # Safety
+    /// The contract of [`Kernel::launch`] holds for each of them.
+    unsafe fn launch(&self, queue: &dyn Queue) -> Result<()>;
+}
+
+/// An ordered line of work on a device. Several threads may queue on it at once.
 pub trait Queue: Any + Send + Sync {
     /// Whether all work is done by the time the call that queues it returns.
     fn is_synchronous(&self) -> bool;
@@ -189,8 +229,14 @@ pub trait Queue: Any + Send + Sync {
         marker.synchronize()
     }
 
-    /// Blocks until all queued work is done.
+    /// Blocks until all queued work is done, or has failed for good. It reports, once, a bad value that a kernel found in
+    /// its operands.
     fn synchronize(&self) -> Result<()>;
+
+    /// The vendor's handle of this queue, if it has one.
+    fn handle(&self) -> Option<*mut c_void> {
+        None
+    }
 }
 
 /// A point in a queue.

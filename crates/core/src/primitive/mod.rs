@@ -6,6 +6,10 @@
 //!
 //! What comes from tensors is not validated: a back end checks each index, position and length before using it, and
 //! reports a bad one as [`ErrorKind::Index`](crate::ErrorKind::Index). Such tensors may have any integer type.
+//!
+//! Where a primitive says that a bad value is reported before anything is written, that holds for synchronous queues.
+//! Any other reports it when it is next synchronised; the outputs then hold valid but unspecified values, and nothing
+//! outside them has been touched.
 
 mod attention;
 mod indexing;

@@ -101,10 +101,12 @@ impl KvCache {
     /// As [`new`](Self::new), with values of another width than the keys.
     pub fn with_value_width(device: &Device, dtype: DType, shape: [usize; 4], value_width: usize) -> Result<Self> {
         let [batch, heads, capacity, d] = shape;
-        let zeros = |shape: [usize; 4]| device.packed_zeros(dtype, &shape).map_err(|error| error.within("KvCache"));
+        let zeros = |shape: [usize; 4], by_columns| {
+            device.packed_zeros(dtype, &shape, by_columns).map_err(|error| error.within("KvCache"))
+        };
         // Each is the right-hand side of a product: `q @ keys.t()`, and `weights @ values`.
-        let keys = zeros([batch, heads, d, capacity])?.into_transposed();
-        Ok(Self { keys, values: zeros([batch, heads, capacity, value_width])? })
+        let keys = zeros([batch, heads, d, capacity], true)?.into_transposed();
+        Ok(Self { keys, values: zeros([batch, heads, capacity, value_width], false)? })
     }
 
     /// Stores `keys` and `values`, `[batch, kv_heads, tokens, d]`, at `positions`. See [`CacheWrite`].

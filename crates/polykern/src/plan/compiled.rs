@@ -19,7 +19,7 @@ pub type Slots = SmallVec<[Address; 12]>;
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     device: &'a Device,
-    lane: &'a Lane,
+    lane: &'a Arc<Lane>,
     recording: Option<&'a Mutex<Recording>>,
 }
 
@@ -41,6 +41,8 @@ pub struct Compiled {
     outputs: Vec<Desc>,
     inputs: Vec<Desc>,
     kernels: Vec<Box<dyn Kernel>>,
+    /// The bytes of the temporaries, and of those with the kernels' own workspace after them.
+    temporaries: usize,
     workspace: usize,
 }
 
@@ -77,9 +79,11 @@ impl Compiled {
             Planned::Kernel(kernel) => Ok(kernel),
             Planned::Declined(reason) => fallback::plan(device, primitive, reason),
         });
-        let kernels = kernels.collect::<Result<_>>()?;
+        let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
+        let temporaries = program.workspace;
+        let workspace = kernels.iter().map(|kernel| kernel.workspace()).max().unwrap_or(0).saturating_add(temporaries);
         let inputs = inputs.iter().map(|&&desc| desc).collect();
-        let compiled = Self { operator, outputs, inputs, kernels, workspace: program.workspace };
+        let compiled = Self { operator, outputs, inputs, kernels, temporaries, workspace };
         if device.settings().log >= LogLevel::Plans {
             eprintln!("polykern: on {device}, {}", compiled.explain());
         }
@@ -97,6 +101,10 @@ impl Compiled {
 
     pub fn workspace(&self) -> usize {
         self.workspace
+    }
+
+    pub fn is_capturable(&self) -> bool {
+        self.kernels.iter().all(|kernel| kernel.is_capturable())
     }
 
     pub fn explain(&self) -> String {
@@ -148,10 +156,12 @@ impl Compiled {
         inputs: &[&TensorRef],
     ) -> Result<()> {
         let mut slots = [Address::EMPTY; 8];
-        let mut plain =
-            outputs.len() + inputs.len() <= slots.len() && self.workspace == 0 && target.recording.is_none();
+        let mut plain = outputs.len() + inputs.len() <= slots.len()
+            && self.workspace == 0
+            && target.recording.is_none()
+            && target.lane.is_synchronous();
         let mut admit = |slot: usize, tensor: &TensorRef, access| {
-            plain &= tensor.is_usable_on(target.device) && tensor.buffer().is_none_or(|b| !b.is_contended(access));
+            plain &= tensor.is_usable_on(target.device) && tensor.buffer().is_none_or(|b| b.is_plain(access));
             slots[slot % 8] = tensor.address();
         };
         outputs.iter().enumerate().for_each(|(slot, output)| admit(slot, output, Access::Write));
@@ -160,10 +170,10 @@ impl Compiled {
             return self.run_in_general(target, outputs, inputs);
         }
         // SAFETY: the tensors fit the plan, are on its device, and are borrowed as their roles need until completion.
-        target.lane.complete(|queue| unsafe { self.launch(queue, &slots) })
+        unsafe { self.launch(target.lane.queue(), &slots) }
     }
 
-    /// The calls that need more than their addresses: an error, a recording, locks or workspace.
+    /// The calls that need more than their addresses: an error, a recording, locks, ordering or workspace.
     #[inline(never)]
     fn run_in_general(
         self: &Arc<Self>,
@@ -184,18 +194,25 @@ impl Compiled {
             return lock(recording).add(self, operands(outputs, inputs));
         }
         let buffers = operands(outputs, inputs).filter_map(|(tensor, access)| Some((tensor.buffer()?, access)));
-        let _turns = Buffer::take_turns(buffers);
+        let _turns = Buffer::take_turns(buffers.clone());
         let slots: Slots = operands(outputs, inputs).map(|(tensor, _)| tensor.address()).collect();
-        // SAFETY: as in `run_checked`, with recordings locked out and workspace of the planned size.
-        let launch = |queue: &dyn Queue, workspace| unsafe { self.launch_with_workspace(queue, &slots, workspace) };
-        target.lane.complete_with(self.workspace, launch)
+        let workspace = device.allocator().reuse(self.workspace).map_err(|error| error.within(self.operator))?;
+        let uses = buffers.map(|(buffer, access)| (buffer.history(), access));
+        let uses = uses.chain((self.workspace > 0).then_some((&workspace.history, Access::Write)));
+        // SAFETY: as in `run_checked`. Recordings are locked out, and the histories order all later uses after this one.
+        let queued =
+            target.lane.submit(uses, |queue| unsafe { self.launch_with_workspace(queue, &slots, workspace.address) });
+        device.allocator().free(workspace, !target.lane.is_synchronous());
+        // Memory that the device does not keep a history of must be done with on return.
+        let untracked = operands(outputs, inputs).any(|(tensor, _)| tensor.device() != Some(device));
+        if untracked { queued.and(target.lane.synchronize()) } else { queued }
     }
 
     /// # Safety
     /// The contract of [`Kernel::launch`], for the operands in `slots` and for the plan's bytes of `workspace`.
     pub unsafe fn launch_with_workspace(&self, queue: &dyn Queue, slots: &Slots, workspace: Address) -> Result<()> {
         let mut slots = Slots::from_slice(slots);
-        slots.push(workspace);
+        slots.extend([workspace, workspace.offset(self.temporaries as isize)]);
         // SAFETY: the caller's contract.
         unsafe { self.launch(queue, &slots) }
     }
@@ -217,6 +234,6 @@ impl Compiled {
 fn operands<'a>(
     outputs: &'a [&mut TensorRef],
     inputs: &'a [&TensorRef],
-) -> impl Iterator<Item = (&'a TensorRef, Access)> {
+) -> impl Iterator<Item = (&'a TensorRef, Access)> + Clone {
     outputs.iter().map(|output| (&**output, Access::Write)).chain(inputs.iter().map(|&input| (input, Access::Read)))
 }

@@ -55,6 +55,10 @@ impl Kernel for Fallback {
         format!("fallback to the CPU through copies, since {}: {}", self.declined, self.kernel.explain())
     }
 
+    fn is_capturable(&self) -> bool {
+        false
+    }
+
     unsafe fn launch(&self, queue: &dyn Queue, slots: &[Address]) -> Result<()> {
         // The slack keeps each copy's elements aligned, whichever byte its region starts at.
         let copies = self.regions.iter().map(|region| self.cpu.zeros(DType::U8, [region.bytes.len() + 16]));
@@ -75,7 +79,7 @@ impl Kernel for Fallback {
         };
         transfer(&host_slots, slots, Direction::DeviceToHost)?;
         // SAFETY: every operand has been copied whole to the address that it now has.
-        self.cpu.lane().complete(|host| unsafe { self.kernel.launch(host, &host_slots) })?;
+        unsafe { self.kernel.launch(self.cpu.lane().queue(), &host_slots)? };
         transfer(slots, &host_slots, Direction::HostToDevice)
     }
 }

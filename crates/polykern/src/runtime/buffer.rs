@@ -3,51 +3,23 @@
 //! Rust's borrows keep ordinary calls apart. A recording, though, reaches its buffers without borrowing them. So once
 //! a recording holds a buffer, every use of that buffer also takes its lock; until then, none does.
 
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use polykern_core::Result;
-use polykern_core::backend::{Address, Driver, Memory};
+use polykern_core::backend::{Address, Memory};
 
-use super::Device;
-
-/// One allocation, with no knowledge of what it holds.
-pub struct Allocation {
-    address: Address,
-    bytes: usize,
-    memory: Memory,
-}
-
-impl Allocation {
-    #[inline]
-    pub fn new(driver: &dyn Driver, bytes: usize, memory: Memory) -> Result<Self> {
-        let address = if bytes == 0 { Address::EMPTY } else { driver.allocate(bytes, memory)? };
-        Ok(Self { address, bytes, memory })
-    }
-
-    pub fn address(&self) -> Address {
-        self.address
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    /// # Safety
-    /// `driver` made this allocation, and it is not used again.
-    #[inline]
-    pub unsafe fn free(&mut self, driver: &dyn Driver) {
-        if self.bytes > 0 {
-            // SAFETY: the caller's contract.
-            unsafe { driver.free(self.address, self.bytes, self.memory) }
-        }
-    }
-}
+use super::allocator::Block;
+use super::{Device, History};
 
 /// The memory behind a tensor.
 pub struct Buffer {
     device: Device,
-    allocation: Allocation,
+    /// Only dropping takes it out.
+    block: ManuallyDrop<Block>,
+    /// Whether its device works in the background, so that every use has to consult the block's history.
+    tracked: bool,
     recordings: AtomicUsize,
     /// This only rises from 0 while the tensor is borrowed mutably, so a shared borrow that sees 0 can rely on it.
     writing_recordings: AtomicUsize,
@@ -71,13 +43,36 @@ pub enum Turn<'a> {
 impl Buffer {
     #[inline]
     pub fn new(device: &Device, bytes: usize, memory: Memory) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self {
-            allocation: Allocation::new(&**device.driver(), bytes, memory)?,
+        let allocator = device.allocator();
+        let cached = memory == Memory::Device && !device.lane().is_synchronous();
+        Ok(Self::of(device, if cached { allocator.reuse(bytes)? } else { allocator.allocate(bytes, memory)? }))
+    }
+
+    /// Device memory that someone else owns.
+    pub fn foreign(device: &Device, address: Address) -> Arc<Self> {
+        Self::of(device, Block::foreign(address))
+    }
+
+    #[inline]
+    fn of(device: &Device, block: Block) -> Arc<Self> {
+        Arc::new(Self {
             device: device.clone(),
+            block: ManuallyDrop::new(block),
+            tracked: !device.lane().is_synchronous(),
             recordings: AtomicUsize::new(0),
             writing_recordings: AtomicUsize::new(0),
             turn: RwLock::new(()),
-        }))
+        })
+    }
+
+    pub fn history(&self) -> &History {
+        &self.block.history
+    }
+
+    /// Whether borrowing the tensor is all that `access` needs.
+    #[inline]
+    pub fn is_plain(&self, access: Access) -> bool {
+        !self.tracked && !self.is_contended(access)
     }
 
     #[inline]
@@ -86,12 +81,12 @@ impl Buffer {
     }
 
     pub fn address(&self) -> Address {
-        self.allocation.address
+        self.block.address
     }
 
     #[inline]
     pub fn is_pinned(&self) -> bool {
-        self.allocation.memory == Memory::Pinned
+        self.block.is_pinned()
     }
 
     /// Whether a recording holds this buffer in a way that `access` could race with.
@@ -120,8 +115,9 @@ impl Buffer {
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: this was the last owner, and every call finishes with its buffers before it returns.
-        unsafe { self.allocation.free(&**self.device.driver()) }
+        // SAFETY: the field is not used again.
+        let block = unsafe { ManuallyDrop::take(&mut self.block) };
+        self.device.allocator().free(block, self.tracked);
     }
 }
 

@@ -1,6 +1,7 @@
 //! An open device.
 
 use std::collections::HashSet;
+use std::ffi::c_void;
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -8,6 +9,7 @@ use polykern_core::backend::{Ceilings, DeviceInfo, Driver};
 use polykern_core::{Place, Result, env};
 use polykern_cpu::{CpuDriver, CpuOptions};
 
+use super::allocator::Allocator;
 use super::{Lane, LogLevel, Settings, Stream, lock, registry};
 use crate::plan::PlanCache;
 
@@ -33,19 +35,23 @@ struct State {
     settings: Settings,
     plans: PlanCache,
     /// Runs the calls that name no stream.
-    lane: Lane,
+    lane: Arc<Lane>,
+    allocator: Allocator,
     warned: Mutex<HashSet<String>>,
     driver: Arc<dyn Driver>,
 }
 
 impl Device {
     pub(super) fn new(driver: Arc<dyn Driver>, place: Place) -> Result<Self> {
+        let info = driver.describe();
+        let kept_bytes = info.memory.filter(|_| !info.host_memory).map_or(64 << 20, |total| total as usize / 8);
         Ok(Self(Arc::new(State {
             place,
-            info: driver.describe(),
+            info,
             settings: Settings::from_env()?,
             plans: PlanCache::default(),
-            lane: Lane::new(&driver)?,
+            lane: Lane::new(driver.queue()?),
+            allocator: Allocator::new(driver.clone(), kept_bytes),
             warned: Mutex::default(),
             driver,
         })))
@@ -66,11 +72,12 @@ impl Device {
         Self::default_cpu().cloned()
     }
 
-    /// The device that `POLYKERN_DEVICE` names, or else the fastest one present.
+    /// The device that `POLYKERN_DEVICE` names, or else a GPU, or else the CPU. An OpenCL device that is itself only
+    /// the processor is never chosen.
     pub fn best() -> Result<Self> {
         match env::read("POLYKERN_DEVICE", "a place", |value| Some(value.to_owned()))? {
             Some(place) => Self::open(&place).map_err(|error| error.within("POLYKERN_DEVICE")),
-            None => Self::cpu(),
+            None => registry::preferred().map_or_else(Self::cpu, Ok),
         }
     }
 
@@ -97,7 +104,28 @@ impl Device {
 
     /// Creates a stream.
     pub fn stream(&self) -> Result<Stream> {
-        Stream::new(self)
+        Ok(Stream::new(self, Lane::new(self.driver().queue()?), false))
+    }
+
+    /// A stream that queues its work on one that another library made: a `CUstream`, a `hipStream_t` or a
+    /// `cl_command_queue`. Dropping it waits for that work.
+    ///
+    /// # Safety
+    /// `handle` is an in-order queue of this device, and outlives the result.
+    pub unsafe fn foreign_stream(&self, handle: *mut c_void) -> Result<Stream> {
+        // SAFETY: the caller's contract; the queue is not used once the stream has been dropped.
+        Ok(Stream::new(self, Lane::new(unsafe { self.driver().foreign_queue(handle)? }), true))
+    }
+
+    /// Blocks until the calls that named no stream are done, and reports a bad index that any of them met.
+    pub fn synchronize(&self) -> Result<()> {
+        self.lane().synchronize()
+    }
+
+    /// Gives freed memory back to the system. A GPU keeps up to an eighth of its memory for reuse, and releases it by
+    /// itself when an allocation would otherwise fail.
+    pub fn release_spare_memory(&self) {
+        self.allocator().release_spare();
     }
 
     #[inline]
@@ -121,7 +149,13 @@ impl Device {
         &self.0.plans
     }
 
-    pub(crate) fn lane(&self) -> &Lane {
+    #[inline]
+    pub(crate) fn allocator(&self) -> &Allocator {
+        &self.0.allocator
+    }
+
+    #[inline]
+    pub(crate) fn lane(&self) -> &Arc<Lane> {
         &self.0.lane
     }
 

@@ -1,7 +1,9 @@
 //! Devices, their memory, and the order in which work runs on them.
 
+mod allocator;
 mod buffer;
 mod device;
+mod lane;
 mod recording;
 mod registry;
 mod settings;
@@ -9,10 +11,10 @@ mod stream;
 
 pub(crate) use buffer::{Access, Buffer};
 pub use device::Device;
+pub(crate) use lane::{History, Lane};
 pub use recording::Recording;
 pub use registry::{BackendStatus, backends, device_count, register_backend};
 pub(crate) use settings::{FallbackPolicy, LogLevel, Settings};
-pub(crate) use stream::Lane;
 pub use stream::{Event, Stream};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

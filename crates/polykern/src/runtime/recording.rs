@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use polykern_core::backend::{Address, Graph, Memory, Queue};
 use polykern_core::{Result, ensure, error};
 
 use super::buffer::Hold;
@@ -35,13 +36,44 @@ pub struct Recording {
     launches: Vec<(Arc<Compiled>, Slots)>,
     /// By the address of each buffer's record, which is the order that they are locked in.
     holds: BTreeMap<usize, Hold>,
-    workspace: usize,
+    /// Where its workspace is, once it is finished. The holds keep that alive.
+    workspace: Address,
+    /// The launches as one, on a device that can do that.
+    graph: Option<Box<dyn Graph>>,
     device: Device,
 }
 
 impl Recording {
     pub(super) fn new(device: &Device) -> Self {
-        Self { launches: Vec::new(), holds: BTreeMap::new(), workspace: 0, device: device.clone() }
+        Self {
+            launches: Vec::new(),
+            holds: BTreeMap::new(),
+            workspace: Address::EMPTY,
+            graph: None,
+            device: device.clone(),
+        }
+    }
+
+    /// Gives it its workspace, and its graph.
+    pub(super) fn finished(mut self) -> Result<Self> {
+        let bytes = self.launches.iter().map(|(plan, _)| plan.workspace()).max().unwrap_or(0);
+        if bytes > 0 {
+            let workspace = Buffer::new(&self.device, bytes, Memory::Device)?;
+            self.workspace = workspace.address();
+            self.hold(workspace, Access::Write);
+        }
+        if !self.launches.is_empty() && self.launches.iter().all(|(plan, _)| plan.is_capturable()) {
+            // SAFETY: capturing runs nothing.
+            self.graph = self.device.driver().capture(&|queue| unsafe { self.launch_each(queue) })?;
+        }
+        Ok(self)
+    }
+
+    unsafe fn launch_each(&self, queue: &dyn Queue) -> Result<()> {
+        // SAFETY: the caller's contract, which is that of `Kernel::launch`.
+        self.launches
+            .iter()
+            .try_for_each(|(plan, slots)| unsafe { plan.launch_with_workspace(queue, slots, self.workspace) })
     }
 
     /// Runs the calls again, in order, on a stream of the device that they were recorded on.
@@ -51,16 +83,15 @@ impl Recording {
         if let Some(outer) = stream.recording() {
             let mut outer = lock(outer);
             self.holds.values().for_each(|hold| outer.hold(hold.buffer.clone(), hold.access));
-            self.launches.iter().for_each(|(plan, slots)| outer.push(plan, slots.clone()));
+            self.launches.iter().for_each(|(plan, slots)| outer.launches.push((plan.clone(), slots.clone())));
             return Ok(());
         }
         let _turns: Vec<_> = self.holds.values().map(|hold| hold.buffer.take_turn(hold.access)).collect();
-        stream.lane().complete_with(self.workspace, |queue, workspace| {
-            self.launches.iter().try_for_each(|(plan, slots)| {
-                // SAFETY: the operands were checked against the plan when recorded, are kept alive by the holds, and
-                // are locked until the work is complete. The workspace is the largest that any launch needs.
-                unsafe { plan.launch_with_workspace(queue, slots, workspace) }
-            })
+        let uses = self.holds.values().map(|hold| (hold.buffer.history(), hold.access));
+        // SAFETY: the operands were checked against their plans when recorded. They and the workspace are kept alive by
+        // the holds, and other users are kept out by the locks and then by the histories.
+        stream.lane().submit(uses, |queue| unsafe {
+            self.graph.as_ref().map_or_else(|| self.launch_each(queue), |graph| graph.launch(queue))
         })
     }
 
@@ -83,13 +114,8 @@ impl Recording {
             self.hold(buffer, access);
             slots.push(tensor.address());
         }
-        self.push(plan, slots);
-        Ok(())
-    }
-
-    fn push(&mut self, plan: &Arc<Compiled>, slots: Slots) {
-        self.workspace = self.workspace.max(plan.workspace());
         self.launches.push((plan.clone(), slots));
+        Ok(())
     }
 
     fn hold(&mut self, buffer: Arc<Buffer>, access: Access) {

@@ -3,14 +3,16 @@
 use std::sync::{Arc, LazyLock, Mutex};
 
 use polykern_core::backend::Backend;
-use polykern_core::{Place, Result, ensure, error};
+use polykern_core::{ErrorKind, Place, Result, ensure, error};
 use polykern_cpu::CpuBackend;
 use polykern_reference::ReferenceBackend;
 
 use super::{Device, lock};
 
-static BACKENDS: LazyLock<Mutex<Vec<Arc<dyn Backend>>>> =
-    LazyLock::new(|| Mutex::new(vec![Arc::new(CpuBackend), Arc::new(ReferenceBackend)]));
+static BACKENDS: LazyLock<Mutex<Vec<Arc<dyn Backend>>>> = LazyLock::new(|| {
+    let (cpu, reference): (Arc<dyn Backend>, Arc<dyn Backend>) = (Arc::new(CpuBackend), Arc::new(ReferenceBackend));
+    Mutex::new([cpu].into_iter().chain(polykern_gpu::backends()).chain([reference]).collect())
+});
 
 /// A place always gives the same device, so that tensors made by different parts of a program can meet.
 static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
@@ -30,9 +32,13 @@ pub fn backends() -> Vec<BackendStatus> {
     backends.iter().map(|b| BackendStatus { name: b.name().to_owned(), devices: b.device_count() }).collect()
 }
 
-/// How many devices answer to `name`, such as `cpu` or `gpu`. It is 0 if no back end has that name.
+/// How many devices answer to `name`, such as `cpu` or `gpu`. It is 0 if no back end has that name, or
+/// if its driver is missing; [`backends`] says why.
 pub fn device_count(name: &str) -> Result<usize> {
-    find(&name.parse()?).map_or(Ok(0), |backend| backend.device_count())
+    match find(&name.parse()?).map_or(Ok(0), |backend| backend.device_count()) {
+        Err(absent) if absent.kind() == ErrorKind::Place => Ok(0),
+        count => count,
+    }
 }
 
 /// Adds a back end, written against the `polykern-core` crate. Its devices become ordinary places.
@@ -47,8 +53,16 @@ pub fn register_backend(backend: Arc<dyn Backend>) -> Result<()> {
 }
 
 fn find(place: &Place) -> Option<Arc<dyn Backend>> {
-    let backends = lock(&BACKENDS);
-    place.backend_names().into_iter().find_map(|name| backends.iter().find(|backend| backend.name() == name)).cloned()
+    let all = lock(&BACKENDS).clone();
+    let named = place.backend_names().into_iter().filter_map(|name| all.iter().find(|backend| backend.name() == name));
+    // Of several, the first that has devices; if none has, the first, whose error will say why.
+    named.min_by_key(|backend| !backend.device_count().is_ok_and(|count| count > 0)).cloned()
+}
+
+/// The first device that a back end recommends and that opens.
+pub(super) fn preferred() -> Option<Device> {
+    let backends = lock(&BACKENDS).clone();
+    backends.iter().find_map(|backend| open(&Place::new(backend.name(), backend.preferred_device()?).ok()?).ok())
 }
 
 pub(super) fn open(place: &Place) -> Result<Device> {
@@ -62,7 +76,7 @@ pub(super) fn open(place: &Place) -> Result<Device> {
             known.join(", ")
         )
     })?;
-    let count = backend.device_count()?;
+    let count = backend.device_count().map_err(|error| error.within(format_args!("cannot open {place}")))?;
     let name = backend.name();
     let hint = if name == "cpu" { "; POLYKERN_CPU_DEVICES splits the CPU into more" } else { "" };
     ensure!(place.index() < count, Place, "cannot open {place}: the number of {name} devices is {count}{hint}");

@@ -1,75 +1,19 @@
 //! Streams and events.
 
+use std::ffi::c_void;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use polykern_core::backend::{Address, Driver, Marker, Memory, Queue};
+use polykern_core::backend::{Marker, Queue};
 use polykern_core::{Result, ensure};
 
-use super::buffer::Allocation;
-use super::{Device, Recording, lock};
+use super::{Device, Lane, Recording};
 use crate::{Operator, TensorRef, ops};
 
-/// A back end's queue, and the workspace that plans borrow while they run on it.
-pub struct Lane {
-    queue: Box<dyn Queue>,
-    synchronous: bool,
-    /// One for each thread that has needed workspace at the same time.
-    spare_workspaces: Mutex<Vec<Allocation>>,
-    driver: Arc<dyn Driver>,
-}
-
-impl Lane {
-    pub(super) fn new(driver: &Arc<dyn Driver>) -> Result<Self> {
-        let queue = driver.queue()?;
-        Ok(Self {
-            synchronous: queue.is_synchronous(),
-            queue,
-            spare_workspaces: Mutex::default(),
-            driver: driver.clone(),
-        })
-    }
-
-    /// Lets `work` queue things, and returns once they are done, so that they cannot outlive what they borrow.
-    #[inline]
-    pub fn complete(&self, work: impl FnOnce(&dyn Queue) -> Result<()>) -> Result<()> {
-        let queued = work(&*self.queue);
-        if self.synchronous { queued } else { queued.and(self.queue.synchronize()) }
-    }
-
-    /// As [`complete`](Self::complete), lending `work` at least `bytes` of device memory.
-    pub fn complete_with(&self, bytes: usize, work: impl FnOnce(&dyn Queue, Address) -> Result<()>) -> Result<()> {
-        if bytes == 0 {
-            return self.complete(|queue| work(queue, Address::EMPTY));
-        }
-        let spare = lock(&self.spare_workspaces).pop();
-        let workspace = match spare {
-            Some(spare) if spare.bytes() >= bytes => spare,
-            too_small => {
-                self.free(too_small);
-                Allocation::new(&*self.driver, bytes, Memory::Device)?
-            }
-        };
-        let done = self.complete(|queue| work(queue, workspace.address()));
-        lock(&self.spare_workspaces).push(workspace);
-        done
-    }
-
-    fn free(&self, workspaces: impl IntoIterator<Item = Allocation>) {
-        for mut workspace in workspaces {
-            // SAFETY: this lane's driver made it, and work that used it was complete before it became spare.
-            unsafe { workspace.free(&*self.driver) }
-        }
-    }
-}
-
-impl Drop for Lane {
-    fn drop(&mut self) {
-        self.free(lock(&self.spare_workspaces).drain(..));
-    }
-}
-
 /// An ordered line of work on one device. On the CPU, work is done by the time the call that queues it returns.
+///
+/// On a GPU it runs in the background, and tensors keep it in order: reading one, or using it on another stream, waits
+/// for the work on it, and dropping one early is safe. A bad index is then reported by the next wait on the stream.
 ///
 /// ```
 /// use polykern::{DType, Device, Operator, ops};
@@ -84,15 +28,16 @@ impl Drop for Lane {
 /// # Ok::<(), polykern::Error>(())
 /// ```
 pub struct Stream {
-    lane: Lane,
+    lane: Arc<Lane>,
+    foreign: bool,
     /// Where calls go instead of running, on the stream that [`record`](Self::record) hands out.
     recording: Option<Mutex<Recording>>,
     device: Device,
 }
 
 impl Stream {
-    pub(super) fn new(device: &Device) -> Result<Self> {
-        Ok(Self { lane: Lane::new(device.driver())?, recording: None, device: device.clone() })
+    pub(super) fn new(device: &Device, lane: Arc<Lane>, foreign: bool) -> Self {
+        Self { lane, foreign, recording: None, device: device.clone() }
     }
 
     /// The device that it runs on.
@@ -103,7 +48,13 @@ impl Stream {
 
     /// Blocks until all work queued so far is done.
     pub fn synchronize(&self) -> Result<()> {
-        self.queue("synchronize")?.synchronize()
+        self.queue("synchronize")?;
+        self.lane.synchronize()
+    }
+
+    /// The vendor's handle of this stream, for other libraries to queue work on, if the device has such handles.
+    pub fn handle(&self) -> Option<*mut c_void> {
+        self.lane.queue().handle()
     }
 
     /// An event that is reached when all work queued so far is done.
@@ -117,27 +68,31 @@ impl Stream {
     }
 
     /// Copies `from` into `to` after the work queued so far. Either may be on any device or in host memory; only a copy
-    /// within this stream's device can be recorded.
+    /// within this stream's device can be recorded. One between that device and its contiguous pinned memory does not wait.
     pub fn copy(&self, to: &mut TensorRef, from: &TensorRef) -> Result<()> {
         if to.is_usable_on(&self.device) && from.is_usable_on(&self.device) {
             return ops::Copy.run(self, &mut [to], &[from]);
         }
-        self.queue("copy between devices")?.synchronize()?;
+        self.queue("copy between devices")?;
+        if let Some(direction) = to.pinned_direction(from, &self.device) {
+            return to.copy_bytes(from, direction, &self.lane);
+        }
+        self.synchronize()?;
         to.copy_from(from)
     }
 
     /// Collects the calls that `calls` makes on the stream that it is given, without running them. Calls that do not
     /// name that stream run at once, as usual.
     pub fn record(&self, calls: impl FnOnce(&Self) -> Result<()>) -> Result<Recording> {
-        let mut stream = Self::new(&self.device)?;
+        let mut stream = Self::new(&self.device, self.lane.clone(), false);
         stream.recording = Some(Mutex::new(Recording::new(&self.device)));
         calls(&stream)?;
         let recorded = stream.recording.take().and_then(|recording| recording.into_inner().ok());
-        recorded.ok_or_else(|| polykern_core::error!(Backend, "record: a thread panicked while recording"))
+        recorded.ok_or_else(|| polykern_core::error!(Backend, "record: a thread panicked while recording"))?.finished()
     }
 
     #[inline]
-    pub(crate) fn lane(&self) -> &Lane {
+    pub(crate) fn lane(&self) -> &Arc<Lane> {
         &self.lane
     }
 
@@ -148,7 +103,15 @@ impl Stream {
 
     fn queue(&self, call: &str) -> Result<&dyn Queue> {
         ensure!(self.recording.is_none(), Argument, "{call}: this cannot be recorded");
-        Ok(&*self.lane.queue)
+        Ok(self.lane.queue())
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if self.foreign {
+            self.lane.settle();
+        }
     }
 }
 

@@ -3,12 +3,12 @@
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use polykern_core::backend::Memory;
+use polykern_core::backend::{Address, Memory};
 use polykern_core::{DType, Desc, Element, Result, ensure};
 
 use super::{Raw, Tensor, TensorRef, View};
 use crate::Device;
-use crate::runtime::Buffer;
+use crate::runtime::{Access, Buffer};
 
 impl Tensor {
     /// A tensor of `len` elements' room, which `desc` must lie within.
@@ -17,9 +17,13 @@ impl Tensor {
     /// The caller writes every element before the tensor is read or handed out.
     #[inline]
     unsafe fn allocate(device: &Device, desc: &Desc, len: usize, memory: Memory) -> Result<Self> {
-        let buffer = Buffer::new(device, len * desc.dtype().size(), memory)?;
+        Ok(Self::over(Buffer::new(device, len * desc.dtype().size(), memory)?, desc))
+    }
+
+    #[inline]
+    fn over(buffer: Arc<Buffer>, desc: &Desc) -> Self {
         let raw = Raw { desc: *desc, address: buffer.address(), buffer: NonNull::new(Arc::as_ptr(&buffer).cast_mut()) };
-        Ok(Self { raw, _buffer: buffer })
+        Self { raw, _buffer: buffer }
     }
 
     /// # Safety
@@ -34,7 +38,10 @@ impl Tensor {
         // SAFETY: the fill covers the whole allocation, which nothing else knows of yet.
         unsafe {
             let tensor = Self::allocate(device, desc, len, Memory::Device)?;
-            device.lane().complete(|queue| queue.fill(tensor.address(), 0, len * desc.dtype().size()))?;
+            if len > 0 {
+                let uses = [(tensor._buffer.history(), Access::Write)].into_iter();
+                device.lane().submit(uses, |queue| queue.fill(tensor.address(), 0, len * desc.dtype().size()))?;
+            }
             Ok(tensor)
         }
     }
@@ -71,6 +78,26 @@ impl Device {
         }
     }
 
+    /// A tensor over memory of this device that another library owns, with its first element at `address`. Dropping it
+    /// waits for the work on it, and frees nothing.
+    ///
+    /// # Safety
+    /// Every element that `desc` reaches is valid, aligned and initialised for as long as the tensor, or a recording that
+    /// holds it, exists. Meanwhile the owner orders its own use of the memory with this library's, as by sharing a stream.
+    pub unsafe fn foreign_tensor(&self, address: *mut std::ffi::c_void, desc: &Desc) -> Result<Tensor> {
+        ensure!(!desc.is_packed(), Shape, "foreign_tensor: expected a strided layout, got {desc}");
+        let address = if desc.is_empty() { Address::EMPTY } else { Address(address.cast()) };
+        let usable = !address.0.is_null() && address.0.addr().is_multiple_of(desc.dtype().real().size());
+        ensure!(
+            usable,
+            Argument,
+            "foreign_tensor: expected an address aligned for {}, got {:p}",
+            desc.dtype(),
+            address.0
+        );
+        Ok(Tensor::over(Buffer::foreign(self, address), desc))
+    }
+
     /// A row-major copy, on this device, of a tensor that may be anywhere.
     pub fn upload(&self, source: &TensorRef) -> Result<Tensor> {
         // SAFETY: the copy writes every element, or fails and the tensor is dropped.
@@ -85,12 +112,14 @@ impl Device {
     /// [`copy_from`](TensorRef::copy_from) gives a packed tensor new values, and [`take`](crate::take) along its `n`
     /// axis looks up columns, so tied embeddings need no second copy.
     pub fn pack(&self, matrices: &TensorRef) -> Result<Tensor> {
-        let mut packed = self.packed_zeros(matrices.dtype(), matrices.shape()).map_err(|e| e.within("pack"))?;
+        let zeros = self.packed_zeros(matrices.dtype(), matrices.shape(), true);
+        let mut packed = zeros.map_err(|error| error.within("pack"))?;
         packed.copy_from(matrices)?;
         Ok(packed)
     }
 
-    pub(crate) fn packed_zeros(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+    /// Where the device has no layout of its own, the matrices are strided: column by column if `by_columns`.
+    pub(crate) fn packed_zeros(&self, dtype: DType, shape: &[usize], by_columns: bool) -> Result<Tensor> {
         let plain = Desc::new(dtype, shape)?;
         ensure!(dtype.is_float(), Type, "expected floats, got {plain}");
         let [batch @ .., k, n] = shape else {
@@ -98,6 +127,7 @@ impl Device {
         };
         match self.driver().packed_len(dtype, *k, *n).filter(|_| !plain.is_empty()) {
             Some(len) => Tensor::zeroed(self, &Desc::packed(dtype, shape, len)?, len * batch.iter().product::<usize>()),
+            None if by_columns => Ok(self.zeros(dtype, plain.t().shape())?.into_transposed()),
             None => self.zeros(dtype, shape),
         }
     }

@@ -102,6 +102,12 @@ impl TensorRef {
         })
     }
 
+    /// The address of the first element, in its device's memory, for other libraries. Work on the tensor may still be
+    /// queued, and what is done through the address is not tracked.
+    pub fn as_ptr(&self) -> *mut std::ffi::c_void {
+        self.raw.address.0.cast()
+    }
+
     #[inline]
     pub(crate) fn address(&self) -> Address {
         self.raw.address

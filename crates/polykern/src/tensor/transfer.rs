@@ -1,10 +1,12 @@
 //! Moving elements between devices, and in and out of the host's reach.
 
+use std::sync::Arc;
+
 use polykern_core::backend::Direction;
 use polykern_core::{Element, Result, ensure, host};
 
 use super::{Tensor, TensorRef, ViewMut};
-use crate::runtime::{Access, Buffer};
+use crate::runtime::{Access, Buffer, Lane};
 use crate::{Device, Operator, ops};
 
 impl TensorRef {
@@ -19,6 +21,12 @@ impl TensorRef {
         ensure!(here.dtype() == there.dtype(), Type, "copy: expected a source of {}, got {there}", here.dtype());
         there.broadcast(here.shape()).map_err(|error| error.within("copy"))?;
 
+        if here.is_empty() {
+            return Ok(());
+        }
+        // Waiting first also reports a fault in the work that made the source.
+        source.wait(Access::Read)?;
+
         // Bytes cross in one piece, so each side rearranges on its own device as far as it has to.
         if !there.is_contiguous() {
             return self.copy_from(&ops::Copy.call(&[source])?.view());
@@ -32,11 +40,30 @@ impl TensorRef {
             (None, Some(device)) => (device, Direction::DeviceToHost),
             _ => return self.copy_from(&Device::cpu()?.upload(source)?.view()),
         };
-        let uses = [(self.buffer(), Access::Write), (source.buffer(), Access::Read)];
-        let _turns = Buffer::take_turns(uses.into_iter().filter_map(|(buffer, access)| Some((buffer?, access))));
-        let bytes = here.len() * here.dtype().size();
-        // SAFETY: both sides are contiguous over `bytes`, are where `direction` says, and are borrowed or locked.
-        device.lane().complete(|queue| unsafe { queue.copy(self.address(), source.address(), bytes, direction) })
+        let queued = self.copy_bytes(source, direction, device.lane());
+        queued.and(device.lane().synchronize())
+    }
+
+    /// Which way a copy from `source` goes, if it is one piece between `device` and that device's pinned memory.
+    pub(crate) fn pinned_direction(&self, source: &Self, device: &Device) -> Option<Direction> {
+        let one_piece = self.desc() == source.desc() && self.desc().is_contiguous() && !self.is_empty();
+        match (self.home(), source.home(), one_piece && [self.device(), source.device()] == [Some(device); 2]) {
+            (Some(_), None, true) => Some(Direction::HostToDevice),
+            (None, Some(_), true) => Some(Direction::DeviceToHost),
+            _ => None,
+        }
+    }
+
+    /// Queues a copy between contiguous tensors of one size, which are where `direction` says. Unless both belong to the
+    /// lane's device, the caller waits for it.
+    pub(crate) fn copy_bytes(&mut self, source: &Self, direction: Direction, lane: &Arc<Lane>) -> Result<()> {
+        let buffers = [(self.buffer(), Access::Write), (source.buffer(), Access::Read)];
+        let buffers = buffers.into_iter().filter_map(|(buffer, access)| Some((buffer?, access)));
+        let _turns = Buffer::take_turns(buffers.clone());
+        let (uses, bytes) =
+            (buffers.map(|(buffer, access)| (buffer.history(), access)), self.len() * self.dtype().size());
+        // SAFETY: both sides are borrowed or locked, and then either tracked or waited for.
+        lane.submit(uses, |queue| unsafe { queue.copy(self.address(), source.address(), bytes, direction) })
     }
 
     /// A row-major copy on `device`.
@@ -79,6 +106,10 @@ impl TensorRef {
         Ok(unsafe { std::slice::from_raw_parts_mut(self.address().0.cast(), self.len()) })
     }
 
+    fn wait(&self, access: Access) -> Result<()> {
+        self.buffer().map_or(Ok(()), |buffer| buffer.history().wait(access))
+    }
+
     fn is_on_host(&self) -> bool {
         self.home().is_none_or(|device| device.info().host_memory)
     }
@@ -94,6 +125,6 @@ impl TensorRef {
         ensure!(self.desc().is_contiguous(), Shape, "{call}: expected a contiguous tensor, got {}", self.desc());
         let free = self.buffer().is_none_or(|buffer| !buffer.is_contended(access));
         ensure!(free, Argument, "{call}: a recording holds this tensor; use to_vec or copy_from");
-        Ok(())
+        self.wait(access)
     }
 }

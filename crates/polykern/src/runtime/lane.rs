@@ -1,0 +1,161 @@
+//! Queues, and the order between them.
+//!
+//! On a device that works in the background, each block of memory remembers the last work queued on it. Work on another
+//! queue, and the host, wait for that first. Remembering costs a counter, not an event: one is made only when someone
+//! has to wait.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use polykern_core::backend::Queue;
+use polykern_core::{Error, Result};
+use smallvec::SmallVec;
+
+use super::{Access, lock};
+
+/// A back end's queue, and how far it has got. Submissions are numbered from 1.
+pub struct Lane {
+    queue: Box<dyn Queue>,
+    synchronous: bool,
+    queued: AtomicU64,
+    /// The last submission known to be done, and whose faults have been collected.
+    completed: AtomicU64,
+    /// For other lanes, the last submission that this one already waits for.
+    awaited: Mutex<Vec<(Weak<Lane>, u64)>>,
+    /// A fault that was collected when nobody could be told.
+    unreported: Mutex<Option<Error>>,
+}
+
+/// One submission.
+#[derive(Clone)]
+struct Stamp {
+    lane: Arc<Lane>,
+    number: u64,
+}
+
+impl Stamp {
+    fn is_pending(&self) -> bool {
+        self.lane.completed.load(Ordering::Acquire) < self.number
+    }
+}
+
+/// The last work on a block of memory: its writer, and on each lane its last reader since.
+#[derive(Default)]
+pub struct History(Mutex<(Option<Stamp>, SmallVec<[Stamp; 1]>)>);
+
+impl History {
+    /// Calls `wait` for each submission that has to come before `access`.
+    fn each_conflict(&self, access: Access, wait: impl FnMut(&Stamp) -> Result<()>) -> Result<()> {
+        let (writer, readers) = &*lock(&self.0);
+        writer.iter().chain(readers.iter().filter(|_| access == Access::Write)).try_for_each(wait)
+    }
+
+    fn note(&self, access: Access, lane: &Arc<Lane>, number: u64) {
+        let (writer, readers) = &mut *lock(&self.0);
+        let stamp = || Stamp { lane: lane.clone(), number };
+        if access == Access::Write {
+            *writer = Some(stamp());
+            readers.clear();
+        } else if let Some(reader) = readers.iter_mut().find(|reader| Arc::ptr_eq(&reader.lane, lane)) {
+            reader.number = reader.number.max(number);
+        } else {
+            readers.retain(|reader| reader.is_pending());
+            readers.push(stamp());
+        }
+    }
+
+    /// Blocks until the host may have this `access`, and reports any fault in the work waited for.
+    pub fn wait(&self, access: Access) -> Result<()> {
+        self.each_conflict(
+            access,
+            |stamp| if stamp.is_pending() { stamp.lane.synchronize() } else { stamp.lane.report() },
+        )
+    }
+
+    /// Blocks until nothing uses the memory. Faults are kept for their lane's next synchronisation.
+    pub fn settle(&self) {
+        _ = self.each_conflict(Access::Write, |stamp| {
+            if stamp.is_pending() {
+                stamp.lane.settle();
+            }
+            Ok(())
+        });
+    }
+}
+
+impl Lane {
+    pub fn new(queue: Box<dyn Queue>) -> Arc<Self> {
+        Arc::new(Self {
+            synchronous: queue.is_synchronous(),
+            queue,
+            queued: AtomicU64::new(0),
+            completed: AtomicU64::new(0),
+            awaited: Mutex::default(),
+            unreported: Mutex::default(),
+        })
+    }
+
+    #[inline]
+    pub fn queue(&self) -> &dyn Queue {
+        &*self.queue
+    }
+
+    #[inline]
+    pub fn is_synchronous(&self) -> bool {
+        self.synchronous
+    }
+
+    /// Lets `work` queue things, after whatever conflicts with its `uses` of memory. The caller's borrows or locks keep
+    /// conflicting submissions out meanwhile.
+    pub fn submit<'a>(
+        self: &Arc<Self>,
+        mut uses: impl Iterator<Item = (&'a History, Access)> + Clone,
+        work: impl FnOnce(&dyn Queue) -> Result<()>,
+    ) -> Result<()> {
+        if self.synchronous {
+            uses.try_for_each(|(history, access)| history.wait(access))?;
+            return work(self.queue());
+        }
+        uses.clone().try_for_each(|(history, access)| history.each_conflict(access, |stamp| self.follow(stamp)))?;
+        // Even work that fails may have queued a part of itself.
+        let queued = work(self.queue());
+        let number = self.queued.fetch_add(1, Ordering::AcqRel) + 1;
+        uses.for_each(|(history, access)| history.note(access, self, number));
+        queued
+    }
+
+    /// Makes later work wait for a submission.
+    fn follow(self: &Arc<Self>, stamp: &Stamp) -> Result<()> {
+        if Arc::ptr_eq(self, &stamp.lane) || !stamp.is_pending() {
+            return Ok(());
+        }
+        let mut awaited = lock(&self.awaited);
+        let is_other = |lane: &Weak<Lane>| lane.as_ptr() == Arc::as_ptr(&stamp.lane);
+        if !awaited.iter().any(|(lane, number)| is_other(lane) && *number >= stamp.number) {
+            let number = stamp.lane.queued.load(Ordering::Acquire);
+            self.queue.wait(&*stamp.lane.queue.mark()?)?;
+            awaited.retain(|(lane, _)| !is_other(lane) && lane.strong_count() > 0);
+            awaited.push((Arc::downgrade(&stamp.lane), number));
+        }
+        Ok(())
+    }
+
+    /// Blocks until all submissions so far are done, and reports a fault in any of them once.
+    pub fn synchronize(&self) -> Result<()> {
+        self.settle();
+        self.report()
+    }
+
+    /// As [`synchronize`](Self::synchronize), keeping any fault for the next call of that.
+    pub fn settle(&self) {
+        let number = self.queued.load(Ordering::Acquire);
+        if let Err(fault) = self.queue.synchronize() {
+            lock(&self.unreported).get_or_insert(fault);
+        }
+        self.completed.fetch_max(number, Ordering::AcqRel);
+    }
+
+    fn report(&self) -> Result<()> {
+        lock(&self.unreported).take().map_or(Ok(()), Err)
+    }
+}
