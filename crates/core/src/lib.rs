@@ -14,6 +14,7 @@ pub mod expr;
 pub mod host;
 mod place;
 pub mod primitive;
+pub mod walk;
 
 pub use desc::{Desc, Format, broadcast_shapes};
 pub use dims::{Dims, MAX_RANK};

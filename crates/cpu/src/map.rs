@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use polykern_core::Result;
 use polykern_core::backend::{Address, Kernel, Queue};
-use polykern_core::expr::{Formula, Node, Op};
+use polykern_core::expr::Formula;
 use polykern_core::primitive::{Copy, Map, Operand};
 use polykern_simd::stream_fence;
 use smallvec::SmallVec;
 
 use crate::blocks::{Axis, Block, Grid, Origin, Walk};
 use crate::cpu::{Cpu, part_of};
-use crate::eval::{Destination, Evaluator, Table, indexed_axes};
+use crate::eval::{Destination, Evaluator, Table};
 use crate::memory::with_scratch;
 
 /// The rows and columns of a tile when an operand has to be transposed. Both sides then use whole cache lines.
@@ -34,8 +34,7 @@ pub fn plan(cpu: &Arc<Cpu>, map: &Map) -> Box<dyn Kernel> {
 }
 
 pub fn plan_copy(cpu: &Arc<Cpu>, copy: &Copy) -> Box<dyn Kernel> {
-    let identity = Formula { nodes: vec![Node { op: Op::Input(0), dtype: copy.input.dtype() }], results: vec![0] };
-    plan_formula(cpu, &identity, &[copy.output], &[copy.input])
+    plan_formula(cpu, &Formula::identity(copy.input.dtype()), &[copy.output], &[copy.input])
 }
 
 /// The bytes that an operand really holds, broadcasting aside.
@@ -52,7 +51,7 @@ pub fn origins<'a>(operands: &'a [&Operand], indices: usize) -> impl Iterator<It
 
 fn plan_formula(cpu: &Arc<Cpu>, formula: &Formula, outputs: &[Operand], inputs: &[Operand]) -> Box<dyn Kernel> {
     let operands: SmallVec<[&Operand; 6]> = outputs.iter().chain(inputs).collect();
-    let indices = indexed_axes(formula);
+    let indices = formula.indexed_axes();
     let axes = (0..outputs[0].rank()).map(|axis| Axis::of(&operands, &indices, axis));
     let mut walk = Walk::in_memory_order(operands.len() + indices.len(), axes, 0);
 

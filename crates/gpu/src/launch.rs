@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use polykern_core::backend::{Address, Kernel, Queue};
 use polykern_core::primitive::Operand;
+use polykern_core::walk::{Axis, byte_stride};
 use polykern_core::{DType, Result, ensure};
 use smallvec::SmallVec;
 
@@ -127,7 +128,7 @@ impl Builder {
         self.number(name, if dtype == DType::F64 { value.to_bits() as i64 } else { (value as f32).to_bits().into() })
     }
 
-    /// The pointer `NAME`, with `NAME_type` and the first `RANK` strides as `NAME_step`. An absent one has type `NONE`,
+    /// The pointer `NAME`, with `NAME_type` and `RANK` steps in bytes as `NAME_step`. An absent one has type `NONE`,
     /// and points at `stand_in`.
     pub fn tensor<const RANK: usize>(
         &mut self,
@@ -135,9 +136,21 @@ impl Builder {
         operand: Option<&Operand>,
         stand_in: &Operand,
     ) -> &mut Self {
-        let strides = operand.iter().flat_map(|operand| operand.strides()).map(|&stride| stride as i64);
+        let strides =
+            operand.iter().flat_map(|operand| (0..operand.rank()).map(|axis| byte_stride(operand, axis) as i64));
         self.pointer(name, operand.unwrap_or(stand_in)).number(format_args!("{name}_type"), type_code(operand));
         self.numbers(format_args!("{name}_step"), RANK, strides)
+    }
+
+    /// Loops for `LOCATE`, innermost first: their lengths as `NAME_len`, and each operand's steps as `NAME_steps`. The
+    /// number of loops is rounded up to `NAME_RANK`, so that few kernels are needed.
+    pub fn loops<'a>(&mut self, name: &str, operands: usize, axes: impl IntoIterator<Item = &'a Axis>) -> &mut Self {
+        let axes: Vec<_> = axes.into_iter().collect();
+        let rank = axes.len().max(1).next_multiple_of(4);
+        let lens = (0..rank).map(|axis| axes.get(axis).map_or(1, |axis| axis.len as i64));
+        let steps = (0..operands * rank).map(|at| axes.get(at % rank).map_or(0, |axis| axis.steps[at / rank] as i64));
+        self.define(format_args!("{name}_RANK"), rank).numbers(format_args!("{name}_len"), rank, lens);
+        self.numbers(format_args!("{name}_steps"), operands * rank, steps)
     }
 
     /// Adds the pointer `fault`, for the kernel to report bad values to.

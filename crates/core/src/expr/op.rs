@@ -152,9 +152,14 @@ pub struct Formula {
 }
 
 impl Formula {
-    /// Whether any result depends on where its element is, so that axes cannot be merged or reordered.
-    pub fn uses_indices(&self) -> bool {
-        self.nodes.iter().any(|node| matches!(node.op, Op::Index(_)))
+    /// The formula that gives its only input, of `dtype`.
+    pub fn identity(dtype: DType) -> Self {
+        Self { nodes: vec![Node { op: Op::Input(0), dtype }], results: vec![0] }
+    }
+
+    /// The axes whose indices it reads, in the order of its nodes.
+    pub fn indexed_axes(&self) -> Vec<usize> {
+        self.nodes.iter().filter_map(|node| if let Op::Index(axis) = node.op { Some(axis) } else { None }).collect()
     }
 }
 

@@ -5,7 +5,6 @@ mod copy;
 mod grid;
 mod lanes;
 mod transfer;
-mod walk;
 
 pub use convert::convert;
 pub use copy::{copy, stream, stream_transposed};
@@ -13,9 +12,9 @@ pub use grid::{Grid, Tile};
 pub use lanes::{each_vector, highest, sum_of, write_row};
 use polykern_core::backend::Address;
 use polykern_core::primitive::Operand;
+pub use polykern_core::walk::{Axis, Walk, byte_stride};
 use polykern_simd::prefetch;
 pub use transfer::Transfer;
-pub use walk::{Axis, Walk};
 
 use crate::memory::LINE;
 
@@ -101,12 +100,6 @@ impl From<Pass> for Passes {
     fn from(plain: Pass) -> Self {
         Self { plain, streaming: None }
     }
-}
-
-/// The step along `axis` in bytes.
-#[inline]
-pub fn byte_stride(operand: &Operand, axis: usize) -> isize {
-    operand.strides()[axis] * operand.dtype().size() as isize
 }
 
 /// The element of `operand` at `index`, which may leave out trailing zeros.

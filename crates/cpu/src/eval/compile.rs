@@ -9,7 +9,7 @@ use super::float::{self, Fused};
 use super::{Evaluator, Register, Step, plain};
 use crate::blocks::{self, Block, Pass, Passes};
 
-/// Where results go.
+/// Where results go. Each axis whose index the formula reads is one more operand, after the inputs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Destination {
     /// To the first operands, with the formula's inputs after them.
@@ -21,11 +21,6 @@ pub enum Destination {
     },
     /// The only result stays wherever it is, with adjacent columns. The formula's inputs are the first operands.
     Anywhere,
-}
-
-/// The axes whose indices `formula` reads. Each is one more operand, after the inputs.
-pub fn indexed_axes(formula: &Formula) -> SmallVec<[usize; 2]> {
-    formula.nodes.iter().filter_map(|node| if let Op::Index(axis) = node.op { Some(axis) } else { None }).collect()
 }
 
 /// How a node's value comes about.
@@ -73,7 +68,7 @@ impl Compiler<'_> {
         let mut needs_rows: SmallVec<[bool; 16]> = smallvec![false; nodes.len()];
         let demanding = recipes.iter().flatten().filter(|recipe| !recipe.repeats).flat_map(|recipe| &recipe.arguments);
         demanding.chain(results).for_each(|&id| needs_rows[id] = true);
-        let mut next_index = self.layouts.len() - indexed_axes(formula).len();
+        let mut next_index = self.layouts.len() - formula.indexed_axes().len();
         let mut places: SmallVec<[usize; 16]> = smallvec![0; nodes.len()];
 
         for (id, node) in nodes.iter().enumerate() {

@@ -12,7 +12,7 @@ use polykern_core::DType;
 use polykern_core::backend::Address;
 use smallvec::SmallVec;
 
-pub use compile::{Destination, indexed_axes};
+pub use compile::Destination;
 
 use crate::blocks::{Block, Pass};
 use crate::memory::LINE;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use polykern_core::backend::{Address, Kernel, Queue};
-use polykern_core::expr::{Formula, Node, Op};
+use polykern_core::expr::Formula;
 use polykern_core::primitive::{MathMode, Matmul, Operand};
 use polykern_core::{DType, Result};
 use smallvec::SmallVec;
@@ -13,7 +13,7 @@ use super::worker::Worker;
 use super::{Prefetch, Strip};
 use crate::blocks::{Axis, Block, Origin, Transfer, Walk};
 use crate::cpu::{Cpu, part_of, pieces_of};
-use crate::eval::{Destination, Evaluator, Table, indexed_axes};
+use crate::eval::{Destination, Evaluator, Table};
 use crate::map::origins;
 use crate::memory::{LINE, Layout, with_scratch};
 
@@ -63,7 +63,7 @@ pub fn plan(cpu: &Arc<Cpu>, product: &Matmul) -> Box<dyn Kernel> {
     let (rank, compute) = (output.rank(), a.dtype().compute());
     let extras = epilogue.iter().flat_map(|epilogue| &epilogue.inputs);
     let mut tensors: SmallVec<[&Operand; 6]> = [a, b, output].into_iter().chain(extras).collect();
-    let indices = epilogue.as_ref().map(|epilogue| indexed_axes(&epilogue.formula)).unwrap_or_default();
+    let indices = epilogue.as_ref().map(|epilogue| epilogue.formula.indexed_axes()).unwrap_or_default();
     let (mut m, mut n, k) = (output.shape()[rank - 2], output.shape()[rank - 1], a.shape()[rank - 1]);
 
     // Vectors run along the columns, so a narrow or column-major product is done as its transpose.
@@ -92,8 +92,7 @@ pub fn plan(cpu: &Arc<Cpu>, product: &Matmul) -> Box<dyn Kernel> {
     let sums_in_output = dense && epilogue.is_none();
     let sums_row_bytes = block_cols * compute.size();
     let finish = (!sums_in_output).then(|| {
-        let identity = || Formula { nodes: vec![Node { op: Op::Input(0), dtype: compute }], results: vec![0] };
-        let formula = epilogue.as_ref().map_or_else(identity, |epilogue| epilogue.formula.clone());
+        let formula = epilogue.as_ref().map_or_else(|| Formula::identity(compute), |epilogue| epilogue.formula.clone());
         let mut layouts: Blocks = layouts[OUTPUT..].into();
         layouts.insert(1, Block::rows(Address::EMPTY, sums_row_bytes, compute.size()));
         let evaluator = Evaluator::new(cpu.isa, &formula, &layouts, Destination::Operands { aliased, streamed: false });

@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 use self::fold::{Fold, Totals};
 use crate::blocks::{Axis, Block, Grid, Tile, Transfer, Walk};
 use crate::cpu::{Cpu, part_of, pieces_of};
-use crate::eval::{Destination, Evaluator, Table, indexed_axes};
+use crate::eval::{Destination, Evaluator, Table};
 use crate::map::{footprint, origins};
 use crate::memory::{Layout, with_scratch};
 
@@ -48,7 +48,7 @@ struct ReduceKernel {
 pub fn plan(cpu: &Arc<Cpu>, reduce: &Reduce) -> Box<dyn Kernel> {
     let Reduce { reduction, prologue, output, inputs } = reduce;
     let operands: SmallVec<[&Operand; 4]> = inputs.iter().collect();
-    let (indices, shape) = (indexed_axes(prologue), inputs[0].shape());
+    let (indices, shape) = (prologue.indexed_axes(), inputs[0].shape());
     let leader = (0..inputs.len()).max_by_key(|&input| footprint(&inputs[input])).unwrap_or(0);
     let axes = |reduced: bool| {
         let chosen = (0..shape.len()).filter(move |&axis| (output.shape()[axis] != shape[axis]) == reduced);

@@ -1,13 +1,83 @@
-//! The kernels.
-use crate::{GpuDriver, launch::Steps, vendor::Traits};
-use polykern_core::{Result, backend::Ceilings, error, primitive::Primitive};
-pub const PRELUDE: &str = "";
-pub fn device_macros(_: &Traits) -> String {
-    String::new()
+//! The kernels: for each primitive, a planner here and a skeleton in `c/`.
+//!
+//! A planner's error of kind `Unsupported` declines the primitive.
+
+/// A [`Skeleton`](crate::launch::Skeleton) made of files in `c/`.
+macro_rules! skeleton {
+    ($name:literal: $($file:literal),+) => {
+        &$crate::launch::Skeleton { name: $name, parts: &[$(include_str!(concat!("c/", $file))),+] }
+    };
 }
-pub fn plan(_: &GpuDriver, _: &Primitive) -> Result<Steps> {
-    Err(error!(Unsupported, "no kernel"))
+
+pub mod attention;
+mod ceilings;
+mod formula;
+mod indexing;
+pub mod map;
+mod matmul;
+mod reduce;
+pub mod rows;
+
+pub use ceilings::measure as ceilings;
+use polykern_core::primitive::Primitive;
+use polykern_core::{DType, Result, ensure, error};
+
+use crate::GpuDriver;
+use crate::launch::{Builder, Skeleton, Steps};
+use crate::vendor::{GROUP, Traits};
+
+pub const PRELUDE: &str = include_str!("c/prelude.h");
+
+/// The elements that a thread moves at a time: `RUN` in `real.h`.
+const RUN: usize = 8;
+
+/// What the prelude needs to know about the device.
+pub fn device_macros(traits: &Traits) -> String {
+    let (f64, emulated) = (u8::from(traits.f64), u8::from(traits.emulated));
+    let warp = traits.warp.map(|warp| format!("#define WARP {warp}\n")).unwrap_or_default();
+    format!("#define GROUP {GROUP}\n#define HAS_F64 {f64}\n#define EMULATED {emulated}\n{warp}")
 }
-pub fn ceilings(_: &GpuDriver) -> Result<Ceilings> {
-    Err(error!(Unsupported, "no kernel"))
+
+pub fn plan(gpu: &GpuDriver, primitive: &Primitive) -> Result<Steps> {
+    let mut all = Steps::default();
+    let steps = &mut all;
+    match primitive {
+        Primitive::Map(map) => map::plan(gpu, steps, &map.formula, &map.outputs, &map.inputs),
+        Primitive::Copy(copy) => map::plan_copy(gpu, steps, copy),
+        Primitive::Reduce(reduce) => reduce::plan(gpu, steps, reduce),
+        Primitive::Gather(gather) => indexing::plan_gather(gpu, steps, gather),
+        Primitive::Scatter(scatter) => indexing::plan_scatter(gpu, steps, scatter),
+        Primitive::Matmul(product) => matmul::plan(gpu, steps, product),
+        Primitive::Normalize(normalize) => rows::plan_normalize(gpu, steps, normalize),
+        Primitive::Softmax(softmax) => rows::plan_softmax(gpu, steps, softmax),
+        Primitive::Rotary(rotary) => rows::plan_rotary(gpu, steps, rotary),
+        Primitive::Sample(sample) => rows::plan_sample(gpu, steps, sample),
+        Primitive::Attention(attention) => attention::plan(gpu, steps, attention),
+        Primitive::CacheWrite(write) => attention::plan_write(gpu, steps, write),
+        Primitive::Pack(_) | Primitive::Unpack(_) => Err(error!(Unsupported, "it has no packed layout")),
+    }?;
+    Ok(all)
+}
+
+fn require_f64(gpu: &GpuDriver, needed: bool) -> Result<()> {
+    ensure!(!needed || gpu.traits().f64, Unsupported, "the device has no f64");
+    Ok(())
+}
+
+/// Starts a kernel that includes `real.h`, for operands of `dtype`.
+fn real_kernel(gpu: &GpuDriver, skeleton: &'static Skeleton, dtype: DType) -> Result<Builder> {
+    require_f64(gpu, dtype == DType::F64)?;
+    let mut kernel = Builder::new(skeleton);
+    kernel.define("REAL_BYTES", dtype.compute().size());
+    Ok(kernel)
+}
+
+/// The number of threads, a power of two up to a group, that gives each about `each` of `work`.
+fn threads_for(work: usize, each: usize) -> usize {
+    work.div_ceil(each).min(GROUP).next_power_of_two()
+}
+
+/// About how many groups it takes to occupy the device.
+fn groups_to_fill(gpu: &GpuDriver) -> usize {
+    4 * gpu.traits().info.compute_units.max(1)
 }

@@ -199,7 +199,7 @@ fn add_output_axis(product: &mut primitive::Matmul, axis: usize) -> Result<()> {
 /// once, where a batch of short ones would read it for each.
 fn fold_batch_axis(product: &primitive::Matmul) -> Option<primitive::Matmul> {
     let axis = product.output.rank().checked_sub(3)?;
-    let indexed = product.epilogue.as_ref().is_some_and(|epilogue| epilogue.formula.uses_indices());
+    let indexed = product.epilogue.as_ref().is_some_and(|epilogue| !epilogue.formula.indexed_axes().is_empty());
     if product.b.strides()[axis] != 0 || indexed {
         return None;
     }

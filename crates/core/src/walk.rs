@@ -1,14 +1,21 @@
 //! Loops over several operands at once.
 
-use polykern_core::primitive::Operand;
 use smallvec::SmallVec;
 
-use super::byte_stride;
+use crate::primitive::Operand;
+
+/// The step along `axis` in bytes.
+#[inline]
+pub fn byte_stride(operand: &Operand, axis: usize) -> isize {
+    operand.strides()[axis] * operand.dtype().size() as isize
+}
 
 /// One loop: its length, and the step that each operand takes along it, in bytes.
 #[derive(Clone)]
 pub struct Axis {
+    /// The number of iterations.
     pub len: usize,
+    /// An index operand's step is 1 along its own axis, so that its offset is the index.
     pub steps: SmallVec<[isize; 6]>,
 }
 
@@ -51,12 +58,14 @@ impl Walk {
         Self::new(operands, axes)
     }
 
+    /// The loops.
     pub fn axes(&self) -> &[Axis] {
         &self.axes
     }
 
     /// The number of iterations.
     #[inline]
+    #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
         self.axes.iter().map(|axis| axis.len).product()
     }
