@@ -1,7 +1,9 @@
-"""PyTorch in the dense suite. Operators write into a given output wherever PyTorch can."""
+"""PyTorch in the dense and GPU suites. Operators write into a given output wherever PyTorch can.
+
+Usage: dense_pytorch.py DEVICE [graphs]
+"""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -9,16 +11,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+import decoder_pytorch
 from protocol import Job, Request, serve
+from pytorch_device import DEVICE, GRAPHS, Call, capture, ceilings, describe, wait
 
 DTYPES = {"f64": torch.float64, "f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
 
-Call = Callable[[], Tensor]
+# Enough to hide the gap between two replays.
+CALLS_IN_A_GRAPH = 4
 
 
 def load_as(dtype: torch.dtype, name: str, *shape: int) -> Tensor:
     """Repeats the pattern in the file `name` until it fills `shape`."""
-    pattern = torch.frombuffer(bytearray(Path(name).read_bytes()), dtype=dtype)
+    pattern = torch.frombuffer(bytearray(Path(name).read_bytes()), dtype=dtype).to(DEVICE)
     count = math.prod(shape)
     return pattern.repeat(math.ceil(count / len(pattern)))[:count].view(shape)
 
@@ -56,7 +61,7 @@ def rope(request: Request) -> Call:
     y = torch.empty_like(x)
     frequencies = request.real("base") ** (-torch.arange(0, dim, 2, dtype=torch.float64) / dim)
     angles = torch.arange(first_position, first_position + tokens).view(-1, 1, 1) * frequencies
-    cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
+    cos, sin = angles.cos().to(x), angles.sin().to(x)
 
     if request.flag("interleaved"):
         x_pairs, y_pairs = (torch.view_as_complex(tensor.view(tokens, heads, -1, 2)) for tensor in (x, y))
@@ -104,6 +109,10 @@ def matrix_operator(request: Request) -> Call:
             return partial(torch.layer_norm, x, [columns], weight, bias, request.real("epsilon"))
         case "rms_norm":
             return partial(torch.rms_norm, x, [columns], load(request, "weight", columns), request.real("epsilon"))
+        case "add_rms_norm":
+            addend, weight = load(request, "other", rows, columns), load(request, "weight", columns)
+            total, epsilon = torch.empty_like(x), request.real("epsilon")
+            return lambda: torch.rms_norm(torch.add(x, addend, out=total), [columns], weight, epsilon)
         case "gelu":
             return partial(torch.ops.aten.gelu.out, x, out=torch.empty_like(x))
         case "swiglu":
@@ -116,6 +125,8 @@ def matrix_operator(request: Request) -> Call:
             return partial(torch.addcmul, shift, x, scale, out=torch.empty_like(x))
         case "cast":
             return partial(torch.empty_like(x, dtype=torch.bfloat16).copy_, x)
+        case "copy":
+            return partial(torch.empty_like(x).copy_, x)
         case "transpose":
             return partial(x.new_empty(columns, rows).copy_, x.T)
         case "sum":
@@ -134,6 +145,8 @@ def matrix_operator(request: Request) -> Call:
 
 def prepare(request: Request) -> Job:
     match request.text("op"):
+        case "decoder":
+            return decoder_pytorch.prepare(request)
         case "matmul":
             calls = matmul(request)
         case "attention":
@@ -142,10 +155,15 @@ def prepare(request: Request) -> Job:
             calls = [rope(request)]
         case _:
             calls = [matrix_operator(request)]
+    repeats = 1
+    if GRAPHS:
+        # Every copy has its turn, and the first comes last because its result is the one that is checked.
+        sequence = calls[::-1] * math.ceil(CALLS_IN_A_GRAPH / len(calls))
+        calls, repeats = [capture(sequence)], len(sequence)
     result = calls[0]().flatten()
-    return Job(calls, [float(result[int(index)]) for index in request.text("probes").split(",")])
+    return Job(calls, [float(result[int(index)]) for index in request.text("probes").split(",")], repeats)
 
 
 if __name__ == "__main__":
     with torch.inference_mode():
-        serve(prepare)
+        serve(prepare, wait, {"describe": describe, "ceilings": ceilings})

@@ -5,7 +5,7 @@ import itertools
 import json
 import statistics
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from time import perf_counter
 
@@ -43,14 +43,17 @@ class Job:
     """One call for each copy of the rotated operands."""
     probes: list[float]
     """The first call's result at the indices that the request asked for."""
+    repeats: int = 1
+    """How many times each call does the work of the case."""
 
 
-def median_seconds(calls: Iterator[Call], budget: float) -> float:
-    """The median time of one call. Calls are batched so that reading the clock does not show."""
+def median_seconds(calls: Iterator[Call], budget: float, wait: Call) -> float:
+    """The median time of one call. Calls are batched so that neither the clock nor the `wait` for a device shows."""
     warm_up_calls = 0
     start = perf_counter()
     while warm_up_calls == 0 or perf_counter() - start < budget / 4:
         next(calls)()
+        wait()
         warm_up_calls += 1
     batch = max(1, warm_up_calls // 8)
     samples: list[float] = []
@@ -59,26 +62,30 @@ def median_seconds(calls: Iterator[Call], budget: float) -> float:
         sample_start = perf_counter()
         for call in itertools.islice(calls, batch):
             call()
+        wait()
         samples.append((perf_counter() - sample_start) / batch)
     return statistics.median(samples)
 
 
-def serve(prepare: Callable[[Request], Job]) -> None:
-    """Answers requests until standard input closes."""
+def serve(prepare: Callable[[Request], Job], wait: Call, questions: Mapping[str, Callable[[Request], object]]) -> None:
+    """Answers requests until standard input closes. `questions` has the commands that concern no case."""
+    repeats = 1
     calls: Iterator[Call] = iter(())
     for line in sys.stdin:
         request = Request(line)
-        reply: dict[str, object] = {}
+        reply: object = {}
         if request.command == "prepare":
             job = prepare(request)
-            calls, reply = itertools.cycle(job.calls), {"probes": job.probes}
+            calls, repeats, reply = itertools.cycle(job.calls), job.repeats, {"probes": job.probes}
             del job
         elif request.command == "time":
-            reply = {"seconds": median_seconds(calls, request.real("budget"))}
+            reply = {"seconds": median_seconds(calls, request.real("budget"), wait) / repeats}
         elif request.command == "release":
             calls = iter(())
             # The allocator is told to keep freed memory, which would count towards the next case's peak.
             ctypes.CDLL(None).malloc_trim(0)
+        elif request.command in questions:
+            reply = questions[request.command](request)
         else:
             raise ValueError(f"unknown command {request.command}")
         print(json.dumps(reply), flush=True)

@@ -9,7 +9,7 @@ use polykern::{DType, Device, Operator, Tensor, TensorRef, View, bf16, f16};
 use serde_json::json;
 
 use crate::request::Request;
-use crate::timing::median_seconds;
+use crate::timing::Stopwatch;
 
 pub struct Contest<'a> {
     pub device: &'a Device,
@@ -44,6 +44,7 @@ impl<'a> Contest<'a> {
     pub fn pack_copies<T>(&mut self, pack: impl Fn() -> Result<T>) -> Result<Vec<T>> {
         let (copies, start) = (self.request.get("copies")?, Instant::now());
         let packed = (0..copies).map(|_| pack()).collect();
+        self.device.synchronize()?;
         self.setup += start.elapsed() / copies;
         packed
     }
@@ -62,19 +63,26 @@ impl<'a> Contest<'a> {
         let setup_seconds = (self.setup + planning.elapsed()).as_secs_f64();
 
         let stream = self.device.stream()?;
-        let mut output = self.device.zeros(plan.outputs()[0].dtype(), plan.outputs()[0].shape())?;
-        plan.run(&stream, &mut [&mut output], first)?;
+        let zeros = plan.outputs().iter().map(|desc| self.device.zeros(desc.dtype(), desc.shape()));
+        let mut results = zeros.collect::<polykern::Result<Vec<Tensor>>>()?;
+        let mut outputs = Vec::from_iter(results.iter_mut().map(|result| &mut **result));
+        plan.run(&stream, &mut outputs, first)?;
+        stream.synchronize()?;
         let indices = self.request.text("probes")?.split(',');
-        let probes = indices.map(|index| element(&output, index.parse()?)).collect::<Result<Vec<_>>>()?;
+        let probes = indices.map(|index| element(outputs[0], index.parse()?)).collect::<Result<Vec<_>>>()?;
         println!("{}", json!({ "probes": probes, "setup_seconds": setup_seconds, "kernel": plan.explain() }));
 
         let mut rotation = input_sets.iter().cycle();
         let mut next_inputs = || rotation.next().unwrap_or(first);
-        while let Some(request) = Request::read()?.filter(|request| request.command() == "time") {
-            let budget = Duration::try_from_secs_f64(request.get("budget")?)?;
-            let seconds = median_seconds(budget, || plan.run(&stream, &mut [&mut output], next_inputs()))?;
+        let call_eagerly = |inputs: &[&TensorRef]| match plan.outputs() {
+            [_] => operator.call(inputs).map(|y| drop(black_box(y))),
+            _ => operator.call_all(inputs).map(|ys| drop(black_box(ys))),
+        };
+        while let Some(stopwatch) = Stopwatch::for_next_turn(self.request)? {
+            let seconds =
+                stopwatch.median(|| plan.run(&stream, &mut outputs, next_inputs()), || stream.synchronize())?;
             // No ratio rests on the eager time, so it gets a shorter turn.
-            let eager = median_seconds(budget / 2, || operator.call(next_inputs()).map(|y| drop(black_box(y))))?;
+            let eager = stopwatch.halved().median(|| call_eagerly(next_inputs()), || self.device.synchronize())?;
             println!("{}", json!({ "seconds": seconds, "eager_seconds": eager }));
         }
         Ok(())

@@ -70,6 +70,7 @@ fn packed_attention(mut contest: Contest) -> Result<()> {
     let caches = contest.pack_copies(|| {
         let mut cache = KvCache::new(device, dtype, kv_shape)?;
         cache.write(&stream, &k, &v, &positions)?;
+        stream.synchronize()?;
         Ok(cache)
     })?;
     let inputs = caches.iter().map(|cache| vec![&*q, cache.keys(), cache.values(), &length]);
@@ -110,11 +111,16 @@ fn matrix_operator(contest: Contest, op: &str) -> Result<()> {
             let weight = contest.load("weight", &[columns])?;
             contest.run(&Normalize::rms(request.get("epsilon")?).weight(), &[&x, &weight])
         }
+        "add_rms_norm" => {
+            let (addend, weight) = (contest.load("other", &shape)?, contest.load("weight", &[columns])?);
+            contest.run(&Normalize::rms(request.get("epsilon")?).residual().weight(), &[&x, &addend, &weight])
+        }
         "swiglu" => {
             let up = contest.load("other", &shape)?;
             contest.run(&ops::Swiglu, &[&x, &up])
         }
         "gelu" => contest.run(&ops::Gelu, &[&x]),
+        "copy" => contest.run(&ops::Copy, &[&x]),
         "transpose" => contest.run(&ops::Copy, &[&x.t()]),
         "add" => {
             let other = contest.load("other", &shape)?;

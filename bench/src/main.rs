@@ -2,9 +2,12 @@
 //! `bench/README.md` describes.
 
 mod contest;
+mod cuda_driver;
 mod dense;
 mod request;
 mod timing;
+
+use std::env;
 
 use anyhow::{Result, bail};
 use polykern::Device;
@@ -13,21 +16,31 @@ use serde_json::{Value, json};
 use request::Request;
 
 fn main() -> Result<()> {
-    let device = Device::best()?;
+    match Vec::from_iter(env::args().skip(1)).as_slice() {
+        [] => {
+            let device = Device::best()?;
+            serve(|request| match request.command() {
+                "prepare" => Ok(outcome(dense::run(&device, request))),
+                "describe" => Ok(json!(format!("{device} ({})", device.info().name))),
+                "ceilings" => Ok(ceilings(&device)),
+                unknown => bail!("unknown command {unknown}"),
+            })
+        }
+        [role, index] if role == "cuda-driver" => serve(|request| Ok(outcome(cuda_driver::run(index, request)))),
+        _ => bail!("expected no arguments, or `cuda-driver INDEX`"),
+    }
+}
+
+fn serve(answer: impl Fn(&Request) -> Result<Value>) -> Result<()> {
     while let Some(request) = Request::read()? {
-        let reply = match request.command() {
-            // A case that runs answers its own requests, and returns when it is told to release its memory.
-            "prepare" => match dense::run(&device, &request) {
-                Ok(()) => json!({}),
-                Err(error) => json!({ "declined": format!("{error:#}") }),
-            },
-            "release" => json!({}),
-            "ceilings" => ceilings(&device),
-            unknown => bail!("unknown command {unknown}"),
-        };
-        println!("{reply}");
+        println!("{}", if request.command() == "release" { json!({}) } else { answer(&request)? });
     }
     Ok(())
+}
+
+/// A case that runs answers its own requests, and returns when it is told to release its memory.
+fn outcome(case: Result<()>) -> Value {
+    case.map_or_else(|error| json!({ "declined": format!("{error:#}") }), |()| json!({}))
 }
 
 /// Null if the device cannot measure them, which leaves the shares out but not the ratios.

@@ -2,24 +2,79 @@
 
 use std::time::{Duration, Instant};
 
-use polykern::Result;
+use anyhow::Result;
 
-/// The median time of one call. Calls are batched so that reading the clock does not show.
-pub fn median_seconds(budget: Duration, mut call: impl FnMut() -> Result<()>) -> Result<f64> {
-    let (warm_up, mut warm_up_calls) = (Instant::now(), 0);
-    while warm_up_calls == 0 || warm_up.elapsed() < budget / 4 {
-        call()?;
-        warm_up_calls += 1;
+use crate::request::Request;
+
+/// Few enough launches for a driver to queue them without waiting for the device.
+const QUEUE_DEPTH: u32 = 128;
+
+/// One turn at being timed.
+#[derive(Clone, Copy)]
+pub struct Stopwatch {
+    budget: Duration,
+    /// Whether the clock stops once the work is queued, rather than once it is done.
+    host_time: bool,
+}
+
+impl Stopwatch {
+    /// Reads the next request. Any but `time` ends the turns at `case`.
+    pub fn for_next_turn(case: &Request) -> Result<Option<Self>> {
+        let Some(turn) = Request::read()?.filter(|request| request.command() == "time") else { return Ok(None) };
+        Ok(Some(Self { budget: Duration::try_from_secs_f64(turn.get("budget")?)?, host_time: case.get("host_time")? }))
     }
-    let batch = (warm_up_calls / 8).max(1);
-    let (total, mut samples) = (Instant::now(), Vec::new());
-    while samples.len() < 3 || total.elapsed() < budget {
-        let sample = Instant::now();
-        for _ in 0..batch {
+
+    pub fn halved(self) -> Self {
+        Self { budget: self.budget / 2, ..self }
+    }
+
+    /// The median seconds of one call. Calls are batched so that neither the clock nor the `wait` for a device shows.
+    pub fn median<E>(
+        self,
+        mut call: impl FnMut() -> Result<(), E>,
+        wait: impl Fn() -> Result<(), E>,
+    ) -> Result<f64, E> {
+        let (warm_up, mut warm_up_calls) = (Instant::now(), 0);
+        while warm_up_calls == 0 || warm_up.elapsed() < self.budget / 4 {
             call()?;
+            wait()?;
+            warm_up_calls += 1;
         }
-        samples.push(sample.elapsed().as_secs_f64() / f64::from(batch));
+        let batch = if self.host_time { QUEUE_DEPTH } else { (warm_up_calls / 8).max(1) };
+        let (total, mut samples) = (Instant::now(), Vec::new());
+        while samples.len() < 3 || total.elapsed() < self.budget {
+            let sample = Instant::now();
+            for _ in 0..batch {
+                call()?;
+            }
+            let queued = sample.elapsed();
+            wait()?;
+            samples.push(if self.host_time { queued } else { sample.elapsed() }.as_secs_f64() / f64::from(batch));
+        }
+        samples.sort_by(f64::total_cmp);
+        Ok(samples[samples.len() / 2])
     }
-    samples.sort_by(f64::total_cmp);
-    Ok(samples[samples.len() / 2])
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn work_that_is_done_only_when_waited_for_is_counted() {
+        let (cost, queued) = (Duration::from_millis(1), Cell::new(0));
+        let call = || {
+            queued.set(queued.get() + 1);
+            Ok::<_, ()>(())
+        };
+        let wait = || {
+            thread::sleep(cost * queued.take());
+            Ok(())
+        };
+        let seconds = Stopwatch { budget: 4 * cost, host_time: false }.median(call, wait).unwrap();
+        assert!(seconds >= cost.as_secs_f64());
+    }
 }

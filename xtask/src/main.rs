@@ -6,6 +6,8 @@
 #[cfg(target_os = "linux")]
 mod compare;
 mod install;
+#[cfg(target_os = "linux")]
+mod kit;
 mod record;
 mod report;
 mod workspace;
@@ -22,6 +24,9 @@ enum Task {
     /// Time Polykern beside its peers, which are installed on first use.
     #[cfg(target_os = "linux")]
     Compare(compare::Options),
+    /// Write a folder that checks and times a GPU on a machine with no Rust and no network.
+    #[cfg(target_os = "linux")]
+    GpuKit(kit::Options),
     /// Build a release and copy it under a prefix.
     Install(install::Options),
     /// Turn the output of `compare --json` into Markdown tables and a chart.
@@ -32,6 +37,8 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         #[cfg(target_os = "linux")]
         Task::Compare(options) => compare::run(&options),
+        #[cfg(target_os = "linux")]
+        Task::GpuKit(options) => kit::run(&options),
         Task::Install(options) => install::run(&options),
         Task::Report(options) => report::run(&options),
     };

@@ -4,6 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+/// The peers that a target can name.
+pub const PYTORCH: &str = "pytorch";
+pub const PYTORCH_GRAPHS: &str = "pytorch-graphs";
+pub const CUDA_DRIVER: &str = "cuda-driver";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
@@ -45,6 +50,9 @@ pub struct Conditions {
     pub threads: usize,
     pub isa: String,
     pub seed: u64,
+    /// In the GPU suite, where each side ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub devices: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,6 +70,9 @@ pub enum Target {
     RatioAndPeak { ratio: f64, share: f64 },
     RatioOrBandwidth { ratio: f64, share: f64 },
     Latency { planned_seconds: f64, eager_seconds: f64 },
+    Bandwidth { share: f64 },
+    OverPytorch { eager: f64, graphs: Option<f64> },
+    NearDriver { extra_seconds: f64 },
 }
 
 impl Default for Target {
@@ -71,10 +82,24 @@ impl Default for Target {
 }
 
 impl Record {
+    /// A case that has no figures yet.
+    pub fn new(case: String, family: &str, target: Target) -> Self {
+        Self { case, family: family.to_owned(), target, ..Self::default() }
+    }
+
     pub fn meets_target(&self) -> bool {
         let ratio_reaches = |floor| self.ratio.is_some_and(|ratio| ratio >= floor);
         let share_reaches = |floor| self.share.is_some_and(|share| share >= floor);
+        let beside = |peer: &str| self.seconds.zip(self.peers.get(peer).copied());
+        let beats = |peer, floor| beside(peer).is_some_and(|(ours, theirs)| theirs / ours >= floor);
         match self.target {
+            Target::Bandwidth { share } => self.ceiling == Some(Ceiling::Memory) && share_reaches(share),
+            Target::OverPytorch { eager, graphs } => {
+                beats(PYTORCH, eager) && graphs.is_none_or(|floor| beats(PYTORCH_GRAPHS, floor))
+            }
+            Target::NearDriver { extra_seconds } => {
+                beside(CUDA_DRIVER).is_some_and(|(ours, bare)| ours - bare <= extra_seconds)
+            }
             Target::Ratio { ratio } => ratio_reaches(ratio),
             Target::RatioAndPeak { ratio, share } => ratio_reaches(ratio) && share_reaches(share),
             Target::RatioOrBandwidth { ratio, share } => {
@@ -98,6 +123,22 @@ mod tests {
         let record = |ceiling| Record { target, ratio: Some(1.0), share: Some(0.95), ceiling, ..Record::default() };
         assert!(record(Some(Ceiling::Memory)).meets_target());
         assert!(!record(Some(Ceiling::Arithmetic)).meets_target());
+    }
+
+    #[test]
+    fn a_target_is_judged_against_each_peer_that_it_names() {
+        let meets = |target, peers: &[(&str, f64)]| {
+            let peers = peers.iter().map(|&(name, seconds)| (name.to_owned(), seconds)).collect();
+            Record { target, seconds: Some(1.0), peers, ..Record::default() }.meets_target()
+        };
+        let both = Target::OverPytorch { eager: 2.0, graphs: Some(1.2) };
+        assert!(meets(both, &[(PYTORCH, 2.0), (PYTORCH_GRAPHS, 1.3)]));
+        assert!(!meets(both, &[(PYTORCH, 9.0), (PYTORCH_GRAPHS, 1.1)]));
+        assert!(!meets(both, &[(PYTORCH, 9.0)]));
+        let near = Target::NearDriver { extra_seconds: 0.25 };
+        assert!(meets(near, &[(CUDA_DRIVER, 0.8)]));
+        assert!(!meets(near, &[(CUDA_DRIVER, 0.7)]));
+        assert!(!meets(near, &[(PYTORCH, 9.0)]));
     }
 
     #[test]

@@ -11,6 +11,11 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
 }
 
+/// The programs that drive the peers.
+pub fn peer_sources() -> PathBuf {
+    root().join("bench/peers")
+}
+
 /// Builds one binary in release mode and returns its path, wherever Cargo is set to put it.
 pub fn build_binary(package: &str, binary: &str) -> Result<PathBuf> {
     let output = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))

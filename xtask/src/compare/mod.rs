@@ -2,6 +2,7 @@
 
 mod contestant;
 mod dense;
+mod gpu;
 mod models;
 mod peers;
 mod process;
@@ -11,17 +12,21 @@ mod tokens;
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::thread;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use clap::error::ErrorKind;
 
 use results::Results;
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Suite {
     /// Dense operators, against oneDNN, OpenBLAS, ggml and PyTorch.
     Dense,
+    /// Dense operators and a decode step on a GPU, against PyTorch, eager and with CUDA graphs.
+    Gpu,
     /// A whole language model, against llama.cpp and transformers.
     Models,
     /// No timing: checks that greedy generation in f32 gives the same tokens as transformers.
@@ -34,6 +39,8 @@ enum Isa {
     Native,
     Avx2,
 }
+
+const GPU_ONLY: &str = "Options of the gpu suite";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -59,9 +66,43 @@ pub struct Options {
     /// The widest instruction set that any contestant may use.
     #[arg(long, default_value = "native")]
     isa: Isa,
+    /// Where Polykern runs [default: cuda:0].
+    #[arg(long, value_name = "PLACE", help_heading = GPU_ONLY)]
+    device: Option<String>,
+    /// Shrink every case, to try the suite on any device. The figures then mean nothing.
+    #[arg(long, help_heading = GPU_ONLY)]
+    small: bool,
+    /// Build and install nothing: use the programs in this folder from `gpu-kit`, and the PyTorch of `python3`.
+    #[arg(long, value_name = "DIR", help_heading = GPU_ONLY, value_parser = |text: &str| std::path::absolute(text))]
+    kit: Option<PathBuf>,
 }
 
 impl Options {
+    fn device(&self) -> &str {
+        self.device.as_deref().unwrap_or(if self.suite == Suite::Gpu { "cuda:0" } else { "cpu" })
+    }
+
+    /// The name of the device's back end, and its index.
+    fn place(&self) -> (&str, &str) {
+        self.device().split_once(':').unwrap_or((self.device(), "0"))
+    }
+
+    /// PyTorch's name for the device, if it can use it. Its build for AMD calls those GPUs `cuda` too.
+    fn pytorch_gpu(&self) -> Option<String> {
+        let (backend, index) = self.place();
+        matches!(backend, "cuda" | "hip").then(|| format!("cuda:{index}"))
+    }
+
+    fn misuse(&self) -> Option<&'static str> {
+        if self.suite == Suite::Gpu {
+            let unmatched = self.pytorch_gpu().is_none() && !self.small;
+            unmatched.then_some("PyTorch can share only cuda:N and hip:N; add --small to try another device")
+        } else {
+            let for_gpu = self.device.is_some() || self.small || self.kit.is_some();
+            for_gpu.then_some("--device, --small and --kit belong to the gpu suite")
+        }
+    }
+
     fn selects(&self, case: &str) -> bool {
         self.filters.is_empty() || self.filters.iter().any(|filter| filter.split(',').all(|part| case.contains(part)))
     }
@@ -79,9 +120,13 @@ impl Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    if let Some(message) = options.misuse() {
+        clap::Error::raw(ErrorKind::ArgumentConflict, format!("{message}\n")).exit();
+    }
     let mut results = Results::new(options);
     match options.suite {
         Suite::Dense => dense::run(options, &mut results)?,
+        Suite::Gpu => gpu::run(options, &mut results)?,
         Suite::Models => models::run(options, &mut results)?,
         Suite::Tokens => tokens::run(options)?,
     }

@@ -12,7 +12,7 @@ use super::{Options, process};
 use crate::record::{Record, Target};
 
 const PROMPT_TOKENS: usize = 512;
-const DECODE_STEPS: usize = 64;
+pub const DECODE_STEPS: usize = 64;
 
 /// Each is one token of the model, with a space before it or without.
 const WORDS: [&str; 12] = ["the", "water", "and", "light", "of", "time", "in", "work", "to", "day", "is", "house"];
@@ -25,7 +25,7 @@ pub struct Generation {
     pub prompt_ids: Vec<u32>,
     pub ids: Vec<u32>,
     prefill_tokens_per_s: f64,
-    decode_tokens_per_s: f64,
+    pub decode_tokens_per_s: f64,
 }
 
 struct Phase {
@@ -56,19 +56,20 @@ impl Phase {
     }
 }
 
-struct Engine {
+/// A program that prints a [`Generation`] of one token more than [`DECODE_STEPS`].
+pub struct Engine {
     name: &'static str,
     command: Command,
-    runs: Vec<Generation>,
+    pub runs: Vec<Generation>,
     peak_bytes: u64,
 }
 
 impl Engine {
-    fn new(name: &'static str, command: Command) -> Self {
+    pub fn new(name: &'static str, command: Command) -> Self {
         Self { name, command, runs: Vec::new(), peak_bytes: 0 }
     }
 
-    fn run(&mut self) -> Result<()> {
+    pub fn run(&mut self) -> Result<()> {
         let finished = process::measure(&mut self.command)?;
         let run: Generation = serde_json::from_str(&finished.stdout).with_context(|| self.name)?;
         ensure!(run.ids.len() == DECODE_STEPS + 1, "{} generated {} tokens", self.name, run.ids.len());
@@ -79,10 +80,10 @@ impl Engine {
         Ok(())
     }
 
-    fn measurement(&self, phase: &Phase) -> Measurement {
+    pub fn measurement(&self, seconds: fn(&Generation) -> f64) -> Measurement {
         Measurement {
             contestant: self.name.to_owned(),
-            seconds: self.runs.iter().map(phase.seconds).collect(),
+            seconds: self.runs.iter().map(seconds).collect(),
             peak_bytes: Some(self.peak_bytes),
             ..Measurement::default()
         }
@@ -134,9 +135,9 @@ pub fn run(options: &Options, results: &mut Results) -> Result<()> {
     }
     for phase in phases {
         let target = Target::Ratio { ratio: phase.target_ratio };
-        let record = Record { case: phase.case(), family: phase.family.to_owned(), target, ..Record::default() };
-        let measurements = rivals.each_ref().map(|rival| rival.measurement(&phase));
-        results.add(against_best_peer(record, Ok(ours.measurement(&phase)), &measurements)?)?;
+        let record = Record::new(phase.case(), phase.family, target);
+        let measurements = rivals.each_ref().map(|rival| rival.measurement(phase.seconds));
+        results.add(against_best_peer(record, Ok(ours.measurement(phase.seconds)), &measurements)?)?;
     }
     Ok(())
 }

@@ -63,8 +63,25 @@ pub struct Results {
 impl Results {
     pub fn new(options: &Options) -> Self {
         let isa = options.isa.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
-        let conditions = Conditions { processor: processor(), threads: options.threads.get(), isa, seed: options.seed };
+        let conditions = Conditions {
+            processor: processor(),
+            threads: options.threads.get(),
+            isa,
+            seed: options.seed,
+            devices: None,
+        };
         Self { json: options.json, conditions, records: Vec::new() }
+    }
+
+    pub fn set_devices(&mut self, devices: String) {
+        eprintln!("{devices}");
+        self.conditions.devices = Some(devices);
+    }
+
+    /// Adds what `measure` makes of `blank`. If that fails there is no ratio, since one against the remaining peers
+    /// could mislead, but the suite goes on.
+    pub fn attempt(&mut self, blank: Record, measure: impl FnOnce(Record) -> Result<Record>) -> Result<()> {
+        self.add(measure(blank.clone()).unwrap_or_else(|error| Record { error: Some(format!("{error:#}")), ..blank }))
     }
 
     pub fn add(&mut self, record: Record) -> Result<()> {
@@ -83,7 +100,7 @@ impl Results {
             write!(io::stdout(), "{}", terminal::table(&self.records))?;
         }
         let failed = self.records.iter().filter(|record| record.error.is_some()).count();
-        ensure!(failed == 0, "Polykern failed {failed} of {} cases", self.records.len());
+        ensure!(failed == 0, "{failed} of {} cases failed", self.records.len());
         Ok(())
     }
 }

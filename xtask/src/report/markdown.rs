@@ -8,8 +8,9 @@ use crate::record::{Conditions, Record};
 
 /// One sentence for each distinct setting in which the records were measured.
 pub fn conditions(records: &[Record]) -> String {
-    let sentence = |Conditions { processor, threads, isa, seed }: &Conditions| {
-        format!("Measured on {processor}; threads: {threads}; instruction set: {isa}; seed: {seed}.\n")
+    let sentence = |Conditions { processor, threads, isa, seed, devices }: &Conditions| match devices {
+        Some(devices) => format!("Measured with {devices}; host: {processor}; seed: {seed}.\n"),
+        None => format!("Measured on {processor}; threads: {threads}; instruction set: {isa}; seed: {seed}.\n"),
     };
     records.iter().map(|record| sentence(&record.conditions)).collect::<BTreeSet<_>>().into_iter().collect()
 }

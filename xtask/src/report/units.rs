@@ -37,6 +37,10 @@ pub fn target(target: Target) -> String {
         Target::Ratio { ratio } => format!("{ratio}"),
         Target::RatioAndPeak { ratio, share } => format!("{ratio} and {:.0}% of peak", share * 100.0),
         Target::RatioOrBandwidth { ratio, share } => format!("{ratio} or {:.0}% of memory", share * 100.0),
+        Target::Bandwidth { share } => format!("{:.0}% of memory", share * 100.0),
+        Target::OverPytorch { eager, graphs: None } => format!("{eager} over eager"),
+        Target::OverPytorch { eager, graphs: Some(graphs) } => format!("{eager} over eager, {graphs} over graphs"),
+        Target::NearDriver { extra_seconds } => format!("within {} of the driver", duration(extra_seconds)),
         Target::Latency { planned_seconds, eager_seconds } => {
             format!("{} planned, {} eager", duration(planned_seconds), duration(eager_seconds))
         }

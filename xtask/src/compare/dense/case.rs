@@ -101,9 +101,14 @@ pub enum MatrixOp {
     RmsNorm {
         epsilon: f64,
     },
+    /// The RMS norm of `x + other`. That sum is a second result.
+    AddRmsNorm {
+        epsilon: f64,
+    },
     /// `silu(x) * other`.
     Swiglu,
     Gelu,
+    Copy,
     Transpose,
     Add,
     /// `x * weight + bias`, where `bias` has a value for each row instead.
@@ -149,9 +154,19 @@ pub struct Case {
     pub family: Family,
     pub dtype: DType,
     pub problem: Problem,
+    pub rotation_bytes: usize,
 }
 
 impl Case {
+    pub fn new(family: Family, (dtype, problem): (DType, Problem)) -> Self {
+        Self { family, dtype, problem, rotation_bytes: ROTATION_BYTES }
+    }
+
+    /// Whether the time to queue the work is wanted, rather than the time to do it.
+    pub fn times_host(&self) -> bool {
+        matches!(self.family.target, Target::NearDriver { .. })
+    }
+
     pub fn name(&self) -> String {
         let dtype = word(self.dtype);
         let when = |condition: bool, text: String| if condition { text } else { String::new() };
@@ -191,14 +206,15 @@ impl Case {
             Problem::Attention(Attention { kv_heads, dim, queries: 1, keys, .. }) => 2 * kv_heads * keys * dim,
             _ => return 1,
         };
-        ROTATION_BYTES.div_ceil(elements * self.dtype.size())
+        self.rotation_bytes.div_ceil(elements * self.dtype.size())
     }
 
     /// The case as `key=value` words.
     pub fn fields(&self) -> String {
         let problem = to_value(self.problem);
         let words = problem.as_object().into_iter().flatten().map(|(key, value)| format!(" {key}={}", word(value)));
-        format!("dtype={} copies={}{}", word(self.dtype), self.copies(), words.collect::<String>())
+        let (dtype, copies, host_time) = (word(self.dtype), self.copies(), self.times_host());
+        format!("dtype={dtype} copies={copies} host_time={host_time}{}", words.collect::<String>())
     }
 }
 

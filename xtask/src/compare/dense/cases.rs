@@ -6,7 +6,7 @@ use super::case::{Attention, Axis, Case, DType, Family, Matmul, Matrix, MatrixOp
 use crate::compare::random::Random;
 use crate::record::Target;
 
-const fn family(name: &'static str, ratio: f64) -> Family {
+pub const fn family(name: &'static str, ratio: f64) -> Family {
     Family { name, target: Target::Ratio { ratio } }
 }
 
@@ -48,16 +48,16 @@ pub fn all(seed: u64) -> Vec<Case> {
     ];
     let cases = |(family, draw): (Family, Draw)| {
         let problems = draw(&mut Random::new(seed, family.name));
-        problems.into_iter().map(move |(dtype, problem)| Case { family, dtype, problem })
+        problems.into_iter().map(move |problem| Case::new(family, problem))
     };
     families.into_iter().flat_map(cases).collect()
 }
 
-fn product([m, n, k]: [usize; 3], weights: Weights) -> Matmul {
+pub fn product([m, n, k]: [usize; 3], weights: Weights) -> Matmul {
     Matmul { batch: 1, m, n, k, x_stride: k, weights, bias_gelu: false }
 }
 
-fn products(dtypes: &[DType], products: &[Matmul]) -> Vec<(DType, Problem)> {
+pub fn products(dtypes: &[DType], products: &[Matmul]) -> Vec<(DType, Problem)> {
     dtypes.iter().flat_map(|&dtype| products.iter().map(move |&product| (dtype, Problem::Matmul(product)))).collect()
 }
 
@@ -147,7 +147,7 @@ fn on_matrix(op: MatrixOp, [rows, columns]: [usize; 2]) -> (DType, Problem) {
     (F32, Problem::Matrix(Matrix { op, rows, columns }))
 }
 
-const EPSILON: f64 = 1e-5;
+pub const EPSILON: f64 = 1e-5;
 
 fn row_operators<const SHAPES: usize>(shapes: [[usize; 2]; SHAPES]) -> Vec<(DType, Problem)> {
     use MatrixOp::{Gelu, LayerNorm, RmsNorm, Softmax, Swiglu};

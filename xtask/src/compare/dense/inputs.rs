@@ -25,7 +25,13 @@ impl Pattern {
         self.values[index % PERIOD]
     }
 
-    fn normal(random: &mut Random, dtype: DType, deviation: f64) -> Self {
+    /// The raw elements of an operand of `len` elements, in pieces.
+    pub fn repeated(&self, len: usize) -> impl Iterator<Item = &[u8]> {
+        let size = self.bytes.len() / PERIOD;
+        (0..len).step_by(PERIOD).map(move |start| &self.bytes[..PERIOD.min(len - start) * size])
+    }
+
+    pub fn normal(random: &mut Random, dtype: DType, deviation: f64) -> Self {
         let mut bytes = Vec::new();
         let values = (0..PERIOD).map(|_| store(deviation * random.normal(), dtype, &mut bytes)).collect();
         Self { values, bytes }

@@ -10,6 +10,7 @@ use super::cases::{OVERHEAD, ROW_ONE};
 use super::work::Work;
 use crate::compare::Options;
 use crate::compare::peers::{self, Peers};
+use crate::record;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Library {
@@ -19,6 +20,8 @@ enum Library {
     OpenBlas,
     Ggml,
     PyTorch,
+    PyTorchGraphs,
+    CudaDriver,
 }
 
 /// A library at one setting.
@@ -29,22 +32,35 @@ pub struct Entrant {
 }
 
 impl Entrant {
-    pub const POLYKERN: Self = Self { library: Library::Polykern, one_thread: false };
+    pub const POLYKERN: Self = Self::of(Library::Polykern);
+    pub const PYTORCH: Self = Self::of(Library::PyTorch);
+    pub const PYTORCH_GRAPHS: Self = Self::of(Library::PyTorchGraphs);
+    /// It launches an empty kernel, so it has no result to check.
+    pub const CUDA_DRIVER: Self = Self::of(Library::CudaDriver);
+
+    const fn of(library: Library) -> Self {
+        Self { library, one_thread: false }
+    }
 
     pub fn threads(self, options: &Options) -> usize {
         if self.one_thread { 1 } else { options.threads.get() }
     }
 
-    pub fn command(self, peers: &Peers, options: &Options) -> Result<Command> {
-        let threads = self.threads(options);
+    pub fn command(self, options: &Options) -> Result<Command> {
+        let (threads, installed) = (self.threads(options), || Peers::open(options));
         let mut command = match self.library {
-            Library::Polykern => peers::polykern("polykern-bench", "polykern-bench", options),
-            Library::OneDnn | Library::OneDnnFused => peers.native_driver("dense_onednn.cpp", "dnnl", threads),
-            Library::OpenBlas => peers.native_driver("dense_openblas.cpp", "openblas", threads),
-            Library::Ggml => peers.llama_driver("dense_ggml.cpp", threads),
-            Library::PyTorch => peers.python_driver("dense_pytorch.py", threads),
+            Library::Polykern | Library::CudaDriver => peers::polykern("polykern-bench", "polykern-bench", options),
+            Library::OneDnn | Library::OneDnnFused => installed()?.native_driver("dense_onednn.cpp", "dnnl", threads),
+            Library::OpenBlas => installed()?.native_driver("dense_openblas.cpp", "openblas", threads),
+            Library::Ggml => installed()?.llama_driver("dense_ggml.cpp", threads),
+            Library::PyTorch | Library::PyTorchGraphs => peers::pytorch("dense_pytorch.py", options),
         }?;
-        command.args((self.library == Library::OneDnnFused).then_some("fused"));
+        match self.library {
+            Library::OneDnnFused => command.arg("fused"),
+            Library::PyTorchGraphs => command.arg("graphs"),
+            Library::CudaDriver => command.args(["cuda-driver", options.place().1]),
+            _ => &mut command,
+        };
         Ok(command)
     }
 }
@@ -57,7 +73,9 @@ impl fmt::Display for Entrant {
             Library::OneDnnFused => "onednn-fused",
             Library::OpenBlas => "openblas",
             Library::Ggml => "ggml",
-            Library::PyTorch => "pytorch",
+            Library::PyTorch => record::PYTORCH,
+            Library::PyTorchGraphs => record::PYTORCH_GRAPHS,
+            Library::CudaDriver => record::CUDA_DRIVER,
         };
         write!(formatter, "{name}{}", if self.one_thread { "-1t" } else { "" })
     }
@@ -65,7 +83,7 @@ impl fmt::Display for Entrant {
 
 /// The peers for a case. Each may still decline it.
 pub fn peers_for(case: &Case, options: &Options) -> Vec<Entrant> {
-    use Library::{Ggml, OneDnn, OneDnnFused, OpenBlas, PyTorch};
+    use Library::{Ggml, OneDnn, OneDnnFused, OpenBlas};
     let native: &[Library] = match case.problem {
         Problem::Matmul(_) => &[OneDnn, OpenBlas, Ggml],
         Problem::Attention(_) => &[OneDnn, OneDnnFused, Ggml],
@@ -77,7 +95,7 @@ pub fn peers_for(case: &Case, options: &Options) -> Vec<Entrant> {
         if options.threads.get() > 1 && Work::of(case).is_small() { &[false, true] } else { &[false] };
     let settings = |&library| thread_settings.iter().map(move |&one_thread| Entrant { library, one_thread });
     // PyTorch keeps small work on one thread by itself.
-    let pytorch = pytorch_can_win(case).then_some(Entrant { library: PyTorch, one_thread: false });
+    let pytorch = pytorch_can_win(case).then_some(Entrant::PYTORCH);
     native.iter().flat_map(settings).chain(pytorch).collect()
 }
 

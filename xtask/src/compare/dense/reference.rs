@@ -77,12 +77,17 @@ fn matrix_operator(Matrix { op, rows, columns }: Matrix, inputs: &Inputs, index:
             normalised(row_of_x(row).sum::<f64>() / columns as f64, epsilon) + inputs.get("bias").at(column)
         }
         MatrixOp::RmsNorm { epsilon } => normalised(0.0, epsilon),
+        MatrixOp::AddRmsNorm { epsilon } => {
+            let sum = |index| x.at(index) + inputs.get("other").at(index);
+            let squares = (row * columns..).take(columns).map(|index| sum(index).powi(2)).sum::<f64>();
+            sum(index) / (squares / columns as f64 + epsilon).sqrt() * inputs.get("weight").at(column)
+        }
         MatrixOp::Swiglu => x.at(index) / (1.0 + (-x.at(index)).exp()) * inputs.get("other").at(index),
         MatrixOp::Gelu => gelu(x.at(index)),
         MatrixOp::Transpose => x.at(index % rows * columns + index / rows),
         MatrixOp::Add => x.at(index) + inputs.get("other").at(index),
         MatrixOp::ScaleShift => x.at(index) * inputs.get("weight").at(column) + inputs.get("bias").at(row),
-        MatrixOp::Cast => x.at(index),
+        MatrixOp::Cast | MatrixOp::Copy => x.at(index),
         MatrixOp::Sum { axis: Axis::First } => (0..rows).map(|row| x.at(row * columns + index)).sum(),
         MatrixOp::Sum { axis: Axis::Last } => row_of_x(index).sum(),
         MatrixOp::Sum { axis: Axis::All } => (0..rows).flat_map(row_of_x).sum(),

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::case::{Attention, Case, DType, Matmul, Matrix, MatrixOp, Problem};
 use super::reference::output_count;
-use crate::record::Ceiling;
+use crate::record::{Ceiling, Target};
 
 /// Operands larger than this are taken to come from memory.
 const CACHE_BYTES: usize = 64 << 20;
@@ -26,7 +26,7 @@ pub struct Work {
     bytes_read: usize,
     bytes_written: usize,
     dtype: DType,
-    copies: usize,
+    comes_from_memory: bool,
 }
 
 impl Work {
@@ -40,11 +40,14 @@ impl Work {
             }
             Problem::Rope(_) | Problem::Matrix(Matrix { op: MatrixOp::Gather { .. }, .. }) => (0, outputs, outputs),
             Problem::Matrix(Matrix { op: MatrixOp::Add | MatrixOp::Swiglu, .. }) => (0, 2 * outputs, outputs),
+            Problem::Matrix(Matrix { op: MatrixOp::AddRmsNorm { .. }, .. }) => (0, 2 * outputs, 2 * outputs),
             Problem::Matrix(Matrix { op: MatrixOp::Cast, .. }) => (0, outputs, outputs / 2),
             Problem::Matrix(Matrix { rows, columns, .. }) => (0, rows * columns, outputs),
         };
         let size = case.dtype.size();
-        Self { flops, bytes_read: read * size, bytes_written: written * size, dtype: case.dtype, copies: case.copies() }
+        let comes_from_memory =
+            read * size * case.copies() >= CACHE_BYTES || matches!(case.family.target, Target::Bandwidth { .. });
+        Self { flops, bytes_read: read * size, bytes_written: written * size, dtype: case.dtype, comes_from_memory }
     }
 
     /// Whether starting a second thread might cost a peer more than it gains.
@@ -53,11 +56,7 @@ impl Work {
     }
 
     pub fn has_ceiling(&self) -> bool {
-        self.flops > 0 || self.comes_from_memory()
-    }
-
-    fn comes_from_memory(&self) -> bool {
-        self.bytes_read * self.copies >= CACHE_BYTES
+        self.flops > 0 || self.comes_from_memory
     }
 
     /// The ceiling that binds, and the time that it allows. Element-wise work in the cache has neither.
@@ -68,7 +67,7 @@ impl Work {
             DType::Bf16 => ceilings.bf16_flops,
         };
         let arithmetic = (self.flops > 0).then(|| (Ceiling::Arithmetic, self.flops as f64 / peak));
-        let memory = self.comes_from_memory().then(|| {
+        let memory = self.comes_from_memory.then(|| {
             let moved = (self.bytes_read + self.bytes_written) as f64;
             // A small result stays in the cache.
             let only_reads = self.bytes_written * 8 < self.bytes_read;

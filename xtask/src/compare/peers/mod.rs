@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::{Isa, Options};
-use crate::workspace;
+use crate::{kit, workspace};
 use folder::Folder;
 pub use recipes::MODEL;
 
@@ -37,7 +37,7 @@ impl Peers {
     /// A script from `bench/peers`, with PyTorch and transformers at hand.
     pub fn python_driver(&self, script: &str, threads: usize) -> Result<Command> {
         let mut command = self.tuned(recipes::python(&self.folder)?.join("bin/python"), threads);
-        command.arg("-B").arg(recipes::driver_sources().join(script)).env("HF_HUB_DISABLE_PROGRESS_BARS", "1");
+        command.arg("-B").arg(workspace::peer_sources().join(script)).env("HF_HUB_DISABLE_PROGRESS_BARS", "1");
         // Some operators cannot be given an output. Keeping freed memory saves them a page fault for every page.
         let keep_freed = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000";
         command.env("GLIBC_TUNABLES", format!("{HUGE_PAGE_HEAP}:{keep_freed}"));
@@ -73,10 +73,31 @@ impl Peers {
 /// Makes `malloc` ask for huge pages, for the buffers that a peer allocates itself.
 const HUGE_PAGE_HEAP: &str = "glibc.malloc.hugetlb=1";
 
-/// One of our own binaries, built in release mode, at the threads and instruction set of the comparison.
+/// A script from `bench/peers` that takes PyTorch's device as its first argument. The pinned PyTorch has no GPU
+/// support, so on a GPU, and in a kit, the machine's own is used.
+pub fn pytorch(script: &str, options: &Options) -> Result<Command> {
+    let gpu = options.pytorch_gpu();
+    let mut command = if gpu.is_some() || options.kit.is_some() {
+        let scripts = options.kit.as_ref().map_or_else(workspace::peer_sources, |folder| folder.join(kit::PEERS));
+        let mut python = Command::new("python3");
+        python.arg("-B").arg(scripts.join(script));
+        python
+    } else {
+        Peers::open(options)?.python_driver(script, options.threads.get())?
+    };
+    command.arg(gpu.as_deref().unwrap_or("cpu"));
+    Ok(command)
+}
+
+/// One of our own binaries, built in release mode, at the device, threads and instruction set of the comparison.
 pub fn polykern(package: &str, binary: &str, options: &Options) -> Result<Command> {
-    let mut command = Command::new(workspace::build_binary(package, binary)?);
-    command.env("POLYKERN_DEVICE", "cpu").env("POLYKERN_THREADS", options.threads.to_string());
+    let mut command = Command::new(match &options.kit {
+        Some(folder) => folder.join(kit::BINARIES).join(binary),
+        None => workspace::build_binary(package, binary)?,
+    });
+    // A time must be that of the device that was asked for.
+    command.env("POLYKERN_FALLBACK", "deny");
+    command.env("POLYKERN_DEVICE", options.device()).env("POLYKERN_THREADS", options.threads.to_string());
     match options.isa {
         Isa::Native => command.env_remove("POLYKERN_ISA"),
         Isa::Avx2 => command.env("POLYKERN_ISA", "avx2"),

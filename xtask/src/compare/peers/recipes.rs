@@ -81,10 +81,6 @@ pub fn gguf_model(folder: &Folder) -> Result<PathBuf> {
     Ok(converted)
 }
 
-pub fn driver_sources() -> PathBuf {
-    workspace::root().join("bench/peers")
-}
-
 pub fn native_driver(folder: &Folder, source: &str, library: &str) -> Result<PathBuf> {
     folder.step("native", (), &mut [&mut create_environment(folder, "native", NATIVE_PACKAGES)])?;
     let prefix = folder.path("native");
@@ -101,13 +97,17 @@ fn compile(folder: &Folder, source: &str, headers: &[PathBuf], lib: PathBuf, lib
     let name = source.trim_end_matches(".cpp");
     let driver = lib.join(name);
     let mut compiler = Command::new(env::var_os("CXX").unwrap_or_else(|| "c++".into()));
-    compiler.args(["-std=c++20", "-O2", "-Wall", "-Wextra", "-o"]).arg(&driver).arg(driver_sources().join(source));
+    compiler
+        .args(["-std=c++20", "-O2", "-Wall", "-Wextra", "-o"])
+        .arg(&driver)
+        .arg(workspace::peer_sources().join(source));
     for include in headers {
         compiler.arg("-isystem").arg(include);
     }
     compiler.arg("-L").arg(&lib).arg("-Wl,-rpath,$ORIGIN").args(libraries.iter().map(|library| format!("-l{library}")));
 
-    let mut files = fs::read_dir(driver_sources())?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let mut files =
+        fs::read_dir(workspace::peer_sources())?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     files.retain(|file| file.ends_with(source) || file.extension().is_some_and(|extension| extension == "hpp"));
     files.sort();
     let contents = files.iter().map(fs::read).collect::<Result<Vec<_>, _>>()?;
