@@ -19,7 +19,8 @@ pub enum Expectation {
     Exact,
     /// Before it is stored, each element of each output is off by at most its own bound. Zeros may differ in sign.
     Within(Vec<Vec<f64>>),
-    /// The call fails with this kind of error, and writes nothing.
+    /// The call fails with this kind of error. It writes nothing, or on a device that works in the background, nothing
+    /// outside its outputs.
     Error(ErrorKind),
 }
 
@@ -100,12 +101,16 @@ impl Problem {
             if !outcome.as_ref().is_err_and(|error| error.kind() == kind) {
                 return Err(Failure::MissingError(format!("expected one of kind {kind:?}, got {outcome:?}")));
             }
-            outputs.iter().try_for_each(|output| output.check_untouched("the output of a failed call"))?;
+            if device.is_synchronous() {
+                outputs.iter().try_for_each(|output| output.check_untouched("the output of a failed call"))?;
+            }
         } else {
             outcome?;
         }
         inputs.iter().enumerate().try_for_each(|(i, input)| input.check_untouched(&format!("input {i}")))?;
-        outputs.iter().enumerate().map(|(i, output)| output.written(&format!("output {i}"))).collect()
+        let written = outputs.iter().enumerate().map(|(i, output)| output.written(&format!("output {i}")));
+        let written = written.collect::<Result<_, _>>()?;
+        Ok(if matches!(self.expectation, Expectation::Error(_)) { Vec::new() } else { written })
     }
 
     fn launch(&self, device: &Device, outputs: &mut [Placed], inputs: &mut [Placed]) -> Result<()> {

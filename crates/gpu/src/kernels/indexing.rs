@@ -30,7 +30,7 @@ pub fn plan_gather(gpu: &GpuDriver, steps: &mut Steps, gather: &Gather) -> Resul
     let Gather { output, source, indices, axis } = gather;
     let (mut kernel, axes) = start(GATHER, [output, source, indices], *axis);
     kernel.define("T", bits_type(output.dtype())).number("elements", output.len());
-    kernel.loops("all", 3, Walk::in_memory_order(3, axes, 0).axes().iter().rev());
+    kernel.loops("main", 3, Walk::in_memory_order(3, axes, 0).axes().iter().rev());
     steps.push(kernel.finish(gpu, output.len().div_ceil(GROUP), "one element a thread")?);
     Ok(())
 }

@@ -45,7 +45,7 @@ fn finish(
     let inner = outer.pop();
     let runs = outer.len() * inner.len.div_ceil(run);
     kernel.define("RUN", run).number("runs", runs);
-    kernel.loops("all", inner.steps.len(), [&inner].into_iter().chain(outer.axes().iter().rev()));
+    kernel.loops("main", inner.steps.len(), [&inner].into_iter().chain(outer.axes().iter().rev()));
     steps.push(kernel.finish(gpu, runs.div_ceil(GROUP), format_args!("{run} elements a thread"))?);
     Ok(())
 }
@@ -66,7 +66,7 @@ pub fn plan_copy(gpu: &GpuDriver, steps: &mut Steps, copy: &Copy) -> Result<()> 
     let squares = outer.len() * rows.len.div_ceil(SIDE) * cols.len.div_ceil(SIDE);
     let mut kernel = Builder::new(TRANSPOSE);
     kernel.define("T", bits).pointer("output", output).pointer("input", input).number("squares", squares);
-    kernel.loops("all", 2, [&cols, &rows].into_iter().chain(outer.axes().iter().rev()));
+    kernel.loops("main", 2, [&cols, &rows].into_iter().chain(outer.axes().iter().rev()));
     steps.push(kernel.finish(gpu, squares, "through shared memory")?);
     Ok(())
 }

@@ -48,7 +48,7 @@ fn plan_portable(gpu: &GpuDriver, steps: &mut Steps, product: &Matmul) -> Result
     kernel.number("a_type", type_code(Some(a))).number("a_step", byte_stride(a, rank - 1));
     kernel.number("b_type", type_code(Some(b))).number("b_step", byte_stride(b, rank - 2));
     kernel.number("depth", depth).number("width", width).number("across", across).number("pieces", pieces);
-    kernel.loops("all", cols.steps.len(), [&cols, &rows].into_iter().chain(batch.axes().iter().rev()));
+    kernel.loops("main", cols.steps.len(), [&cols, &rows].into_iter().chain(batch.axes().iter().rev()));
     let method =
         if few_rows { format!("dot products, {width} threads a column") } else { format!("tiles of {SIDE}x{SIDE}") };
     steps.push(kernel.finish(gpu, pieces, method)?);

@@ -32,7 +32,7 @@ fn by_rows(
     let cols = Axis::of(&operands, indices, last);
     let width = threads_for(cols.len, RUN);
     kernel.number("rows", rows.len()).number("width", width);
-    kernel.loops("all", count, [&cols].into_iter().chain(rows.axes().iter().rev()));
+    kernel.loops("main", count, [&cols].into_iter().chain(rows.axes().iter().rev()));
     steps.push(kernel.finish(gpu, (rows.len() * width).div_ceil(GROUP), format_args!("{width} threads a row"))?);
     Ok(())
 }

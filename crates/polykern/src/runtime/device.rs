@@ -97,6 +97,12 @@ impl Device {
         &self.0.info
     }
 
+    /// Whether work is done by the time the call that queues it returns, as on the CPU. If not, a bad index in a tensor
+    /// is reported by a later wait, and the call's outputs hold unspecified values.
+    pub fn is_synchronous(&self) -> bool {
+        self.lane().is_synchronous()
+    }
+
     /// Measures its peak arithmetic and memory rates, which takes about a second.
     pub fn ceilings(&self) -> Result<Ceilings> {
         self.driver().ceilings()

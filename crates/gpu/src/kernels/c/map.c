@@ -6,9 +6,9 @@ EACH_INPUT(DECLARE)
 EACH_OUTPUT(DECLARE)
 
 #define IS_WHOLE(operand, T)                                                                                           \
-  (count == RUN && STEP(all, operand, 0) == sizeof(T) &&                                                               \
+  (count == RUN && STEP(main, operand, 0) == sizeof(T) &&                                                               \
    IS_ALIGNED(t##operand + at[operand], SMALLER(16, RUN * sizeof(T))))
-#define ELEMENT(operand, T, k) AT(T, t##operand + at[operand] + (k) * STEP(all, operand, 0))
+#define ELEMENT(operand, T, k) AT(T, t##operand + at[operand] + (k) * STEP(main, operand, 0))
 
 // Lanes past the end repeat the last element, so that they compute nothing unusual.
 #define LOAD(operand, T, ...)                                                                                          \
@@ -22,15 +22,15 @@ EACH_OUTPUT(DECLARE)
   else UNROLL for (int k = 0; k < RUN; k++) if (k < count) ELEMENT(operand, T, k) = run##operand.lane[k];
 
 #define INPUT(operand, T) run##operand.lane[k]
-#define INDEX(operand) (at[operand] + k * STEP(all, operand, 0))
+#define INDEX(operand) (at[operand] + k * STEP(main, operand, 0))
 
 KERNEL(PARAMETERS) {
   EACH_THREAD(run, p.runs) {
     i64 row = run, at[OPERANDS];
-    const i64 first = take_digit(&row, (p.all_len[0] + RUN - 1) / RUN) * RUN;
-    const int count = (int)SMALLER(RUN, p.all_len[0] - first);
-    UNROLL for (int operand = 0; operand < OPERANDS; operand++) at[operand] = first * STEP(all, operand, 0);
-    LOCATE(at, all, 1, row)
+    const i64 first = take_digit(&row, (p.main_len[0] + RUN - 1) / RUN) * RUN;
+    const int count = (int)SMALLER(RUN, p.main_len[0] - first);
+    UNROLL for (int operand = 0; operand < OPERANDS; operand++) at[operand] = first * STEP(main, operand, 0);
+    LOCATE(at, main, 1, row)
 
     EACH_INPUT(LOAD)
     EACH_OUTPUT(RESERVE)

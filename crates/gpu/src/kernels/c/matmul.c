@@ -1,9 +1,9 @@
-// Loop 0 of `all` runs along the output's columns, loop 1 down its rows, and the others over the batch. The operands are
+// Loop 0 of `main` runs along the output's columns, loop 1 down its rows, and the others over the batch. The operands are
 // the output, the epilogue's inputs and indices, and then the two factors.
 
 #define A (OPERANDS)
 #define B (OPERANDS + 1)
-#define OFFSET(operand) (at[operand] + col * STEP(all, operand, 0) + row * STEP(all, operand, 1))
+#define OFFSET(operand) (at[operand] + col * STEP(main, operand, 0) + row * STEP(main, operand, 1))
 #define INPUT(operand, T) AT(T, t##operand + OFFSET(operand))
 #define INDEX(operand) OFFSET(operand)
 #define STORE(operand, T, value) AT(T, t##operand + OFFSET(operand)) = value;
@@ -13,18 +13,18 @@
 // `p.width` threads take the dot products of one column of `b`, which they read once and in order, with every row of `a`.
 KERNEL(PARAMETERS) {
   SHARED real room[FOLD_ROOM];
-  const int width = (int)p.width, rows = (int)p.all_len[1];
+  const int width = (int)p.width, rows = (int)p.main_len[1];
   EACH_GROUP(piece, p.pieces) {
     i64 matrix = piece, at[OPERANDS + 2] = {0};
     const i64 col = take_digit(&matrix, p.across) * (GROUP / width) + THREAD / width;
-    const i64 depth = col < p.all_len[0] ? p.depth : 0;
-    LOCATE(at, all, 2, matrix)
+    const i64 depth = col < p.main_len[0] ? p.depth : 0;
+    LOCATE(at, main, 2, matrix)
 
     real sums[FEW_ROWS] = {0};
     for (i64 first = THREAD % width * RUN; first < depth; first += width * RUN) {
-      const Run right = load_run(b + at[B] + col * STEP(all, B, 0) + first * p.b_step, p.b_type, p.b_step, depth - first);
+      const Run right = load_run(b + at[B] + col * STEP(main, B, 0) + first * p.b_step, p.b_type, p.b_step, depth - first);
       UNROLL for (int row = 0; row < FEW_ROWS; row++) if (row < rows) {
-        const Run left = load_run(a + at[A] + row * STEP(all, A, 1) + first * p.a_step, p.a_type, p.a_step, depth - first);
+        const Run left = load_run(a + at[A] + row * STEP(main, A, 1) + first * p.a_step, p.a_type, p.a_step, depth - first);
         EACH_LANE(k) sums[row] += left.lane[k] * right.lane[k];
       }
     }
@@ -33,7 +33,7 @@ KERNEL(PARAMETERS) {
       real own = 0;
       UNROLL for (int other = 0; other < FEW_ROWS; other++) own = other == row ? sums[other] : own;
       const real product = fold_sum(own, width, room);
-      if (THREAD % width == 0 && col < p.all_len[0]) {
+      if (THREAD % width == 0 && col < p.main_len[0]) {
         FORMULA
         EACH_OUTPUT(STORE)
       }
@@ -64,16 +64,16 @@ KERNEL(PARAMETERS) {
   EACH_GROUP(piece, p.pieces) {
     i64 matrix = piece, at[OPERANDS + 2] = {0};
     const i64 first_col = take_digit(&matrix, p.across) * SIDE;
-    const i64 first_row = take_digit(&matrix, (p.all_len[1] + SIDE - 1) / SIDE) * SIDE;
-    const i64 cols = p.all_len[0] - first_col, rows = p.all_len[1] - first_row;
-    LOCATE(at, all, 2, matrix)
+    const i64 first_row = take_digit(&matrix, (p.main_len[1] + SIDE - 1) / SIDE) * SIDE;
+    const i64 cols = p.main_len[0] - first_col, rows = p.main_len[1] - first_row;
+    LOCATE(at, main, 2, matrix)
 
     real sums[OWN][OWN] = {{0}};
     for (i64 first = 0; first < p.depth; first += SLAB) {
-      Bytes from_a = a + at[A] + first_row * STEP(all, A, 1) + first * p.a_step;
-      Bytes from_b = b + at[B] + first_col * STEP(all, B, 0) + first * p.b_step;
-      load_slab(left, from_a, p.a_type, STEP(all, A, 1), rows, p.a_step, p.depth - first);
-      load_slab(right, from_b, p.b_type, STEP(all, B, 0), cols, p.b_step, p.depth - first);
+      Bytes from_a = a + at[A] + first_row * STEP(main, A, 1) + first * p.a_step;
+      Bytes from_b = b + at[B] + first_col * STEP(main, B, 0) + first * p.b_step;
+      load_slab(left, from_a, p.a_type, STEP(main, A, 1), rows, p.a_step, p.depth - first);
+      load_slab(right, from_b, p.b_type, STEP(main, B, 0), cols, p.b_step, p.depth - first);
       BARRIER();
       if (own_row < rows && own_col < cols) UNROLL for (int k = 0; k < SLAB; k++) {
         _Pragma("unroll") for (int i = 0; i < OWN; i++) {

@@ -17,13 +17,13 @@ KERNEL(PARAMETERS) {
       LOAD_VALUES(x, first)
       EACH_LANE(k) mean += x.lane[k];
     }
-    mean = fold_sum(mean, width, room) / (real)p.all_len[0];
+    mean = fold_sum(mean, width, room) / (real)p.main_len[0];
 #endif
     EACH_RUN(first, len) {
       LOAD_VALUES(x, first)
       EACH_LANE(k) if (first + k < len) squares += (x.lane[k] - mean) * (x.lane[k] - mean);
     }
-    const real scale = 1 / sqrt(fold_sum(squares, width, room) / (real)p.all_len[0] + real_of(p.epsilon));
+    const real scale = 1 / sqrt(fold_sum(squares, width, room) / (real)p.main_len[0] + real_of(p.epsilon));
 
     // The sum is stored only now, since it may overwrite what it is made of, and is rounded.
     EACH_RUN(first, len) {

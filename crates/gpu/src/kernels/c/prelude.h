@@ -10,7 +10,8 @@
   typedef long i64;
   typedef unsigned long u64;
   #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void entry
-  #define DEVICE static inline
+  // PoCL 3.1 lets groups share a local array that is passed to a function which stays a call.
+  #define DEVICE static inline __attribute__((always_inline))
   #define GLOBAL __global
   #define SHARED __local
   #define IN_SHARED __local
