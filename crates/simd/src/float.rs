@@ -26,6 +26,8 @@ pub trait Float:
     const FRACTION_BITS: u32;
     /// What is added to an exponent to store it.
     const EXPONENT_BIAS: u32;
+    /// The largest finite value.
+    const LARGEST: f64;
 
     /// The nearest value.
     fn of(value: f64) -> Self;
@@ -41,6 +43,7 @@ macro_rules! floats {
         impl Float for $float {
             const FRACTION_BITS: u32 = $float::MANTISSA_DIGITS - 1;
             const EXPONENT_BIAS: u32 = $float::MAX_EXP as u32 - 1;
+            const LARGEST: f64 = $float::MAX as f64;
 
             #[inline(always)]
             fn of(value: f64) -> Self {

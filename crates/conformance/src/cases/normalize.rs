@@ -23,6 +23,10 @@ enum Values {
     Small,
     /// With squares beyond the range of `f16`.
     Large,
+    /// With squares, and even sums, beyond the range of `f32`.
+    Huge,
+    /// With squares below the range of `f32`, and no epsilon to hide that.
+    Tiny,
     /// A row with NaN, one with infinity and one of zeros, among ordinary ones.
     Edges,
 }
@@ -80,11 +84,17 @@ impl Spec {
         self.shape[self.shape.len() - 1]
     }
 
+    fn epsilon(&self) -> f64 {
+        if self.values == Values::Tiny { 0.0 } else { EPSILON }
+    }
+
     fn input(&self, data: &mut Data) -> Array {
         let (low, high) = match self.values {
             Values::Offset => (998.0, 1002.0),
             Values::Small => (-1e-3, 1e-3),
             Values::Large => (-6e4, 6e4),
+            Values::Huge => (-1e38, 3e38),
+            Values::Tiny => (-2e-30, 3e-30),
             Values::Ordinary | Values::Edges => (-2.0, 3.0),
         };
         let (mut x, width) = (data.between(self.types[0], &self.shape, low, high), self.width());
@@ -108,7 +118,7 @@ impl Spec {
         let sums = Vec::from_iter(x.floats().iter().zip(values(&addend, 0.0)?).map(|(x, addend)| x + addend));
         let mut bounds = vec![self.bounds(&sums, &values(&weight, 1.0)?, &values(&bias, 0.0)?)];
 
-        let mut normalize = if self.layer { Normalize::layer(EPSILON) } else { Normalize::rms(EPSILON) };
+        let mut normalize = if self.layer { Normalize::layer(self.epsilon()) } else { Normalize::rms(self.epsilon()) };
         let mut outputs = vec![Array::blank(self.types[2], &self.shape).laid(self.layouts[2])];
         if self.residual {
             normalize = normalize.residual();
@@ -133,7 +143,7 @@ impl Spec {
         for row in x.chunks(width) {
             let average = |term: &dyn Fn(f64) -> f64| row.iter().map(|&x| term(x)).sum::<f64>() / width as f64;
             let mean = if self.layer { average(&|x| x) } else { 0.0 };
-            let spread = (average(&|x| (x - mean).powi(2)) + EPSILON).sqrt();
+            let spread = (average(&|x| (x - mean).powi(2)) + self.epsilon()).sqrt();
             // How far the mean can be off, in units of the spread. It moves every value, and through them the spread.
             let shift = if self.layer { (summing + 3.0 * u) * average(&f64::abs) / spread } else { 0.0 };
             for x in row {
@@ -157,12 +167,20 @@ pub fn cases() -> Vec<Case> {
         }
         specs.push(Spec { residual: true, in_place: true, ..Spec::new(layer, F32, &[261, 1031]) });
         specs.push(Spec { values: Values::Offset, ..Spec::new(layer, F32, &[3, 5000]) });
+        for (dtype, values) in [F32, BF16].into_iter().flat_map(|t| [(t, Values::Huge), (t, Values::Tiny)]) {
+            specs.extend([false, true].map(|in_place| Spec { values, in_place, ..Spec::new(layer, dtype, &[11, 77]) }));
+        }
         for types in [[F32, BF16, F32], [F32, F32, BF16], [BF16, F32, BF16], [F16, BF16, F32]] {
             specs.extend([false, true].map(|residual| Spec { types, residual, ..Spec::new(layer, F32, &[3, 77]) }));
         }
     }
     let mut cases = Vec::from_iter(specs.into_iter().map(Spec::case));
-    cases.push(Spec::new(false, F32, &[1031, 4099]).case().heavy());
+    let heavy = [
+        Spec::new(false, F32, &[1031, 4099]),
+        Spec { residual: true, ..Spec::new(false, BF16, &[3079, 1027]) },
+        Spec { residual: true, in_place: true, ..Spec::new(true, F64, &[10_303, 77]) },
+    ];
+    cases.extend(heavy.map(|spec| spec.case().heavy()));
     cases
 }
 

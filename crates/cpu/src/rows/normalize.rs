@@ -8,14 +8,13 @@ use polykern_simd::{Float, Vector, prefetch};
 use smallvec::SmallVec;
 
 use super::{Arithmetic, BATCH, Rows, Shape};
-use crate::blocks::{sum_of, write_row};
+use crate::blocks::{each_vector, sum_of, write_row};
 use crate::cpu::Cpu;
 
 /// The operands are the output, any sum, the input, and then the other inputs at the positions given here.
 struct Normalizer {
     run: unsafe fn(&Self, &Rows<'_>),
     centred: bool,
-
     epsilon: f64,
     input: usize,
     addend: Option<usize>,
@@ -76,27 +75,21 @@ unsafe fn run<V: Vector>(settings: &Normalizer, rows: &Rows<'_>) {
                 }
                 if settings.centred {
                     for (row, mean) in batch.clone().zip(&mut means) {
-                        let x = source.row::<V::Elem>(row);
-                        *mean = V::Elem::of(
-                            sum_of::<V>(
-                                len,
-                                #[inline(always)]
-                                |sums, at, n| sums + V::load_some(x.add(at), n),
-                            ) / len as f64,
-                        );
+                        *mean = mean_of::<V>(source.row(row), len);
                     }
                 }
+                let mut in_range = true;
                 for ((row, &mean), scale) in batch.clone().zip(&means).zip(&mut scales) {
-                    let (x, mean) = (source.row::<V::Elem>(row), V::splat(mean));
-                    let squares = sum_of::<V>(
-                        len,
-                        #[inline(always)]
-                        |sums, at, n| {
-                            let deviation = V::load_some(x.add(at), n) - mean;
-                            deviation.mul_add(deviation, sums)
-                        },
-                    );
-                    *scale = V::Elem::of(1.0 / (squares / len as f64 + settings.epsilon).sqrt());
+                    let square = variance_of::<V>(source.row(row), len, mean) + settings.epsilon;
+                    in_range &= is_normal::<V::Elem>(square);
+                    *scale = V::Elem::of(1.0 / square.sqrt());
+                }
+                let mut source = source;
+                if !in_range {
+                    for ((row, mean), scale) in batch.clone().zip(&mut means).zip(&mut scales) {
+                        (*mean, *scale) = rescale::<V>(settings, blocks[0].row(row), source.row(row), len, *mean);
+                    }
+                    source = blocks[0];
                 }
 
                 for ((row, mean), scale) in batch.zip(means).zip(scales) {
@@ -133,4 +126,95 @@ unsafe fn run<V: Vector>(settings: &Normalizer, rows: &Rows<'_>) {
             }
         });
     }
+}
+
+#[inline(always)]
+unsafe fn mean_of<V: Vector>(x: *const V::Elem, len: usize) -> V::Elem {
+    // SAFETY: the caller vouches for the instruction set and the row.
+    let sum = unsafe {
+        sum_of::<V>(
+            len,
+            #[inline(always)]
+            |sums, at, n| sums + V::load_some(x.add(at), n),
+        )
+    };
+    V::Elem::of(sum / len as f64)
+}
+
+/// The mean square of a row's distances from `mean`.
+#[inline(always)]
+unsafe fn variance_of<V: Vector>(x: *const V::Elem, len: usize, mean: V::Elem) -> f64 {
+    // SAFETY: the caller vouches for the instruction set and the row.
+    let squares = unsafe {
+        let mean = V::splat(mean);
+        sum_of::<V>(
+            len,
+            #[inline(always)]
+            |sums, at, n| {
+                let deviation = V::load_some(x.add(at), n) - mean;
+                deviation.mul_add(deviation, sums)
+            },
+        )
+    };
+    squares / len as f64
+}
+
+#[inline(always)]
+fn smallest_normal<T: Float>() -> f64 {
+    T::from_bits(1 << T::FRACTION_BITS).into()
+}
+
+/// Whether a mean square neither overflowed nor lost bits to underflow.
+#[inline(always)]
+fn is_normal<T: Float>(square: f64) -> bool {
+    (smallest_normal::<T>()..=T::LARGEST).contains(&square)
+}
+
+/// Copies the row `x` to `to`, and returns the copy's mean and scale. If the row's squares are out of range, the copy
+/// is multiplied by a power of two that brings them back. Any other row keeps its result, bit for bit.
+#[cold]
+#[inline(never)]
+unsafe fn rescale<V: Vector>(
+    settings: &Normalizer,
+    to: *mut V::Elem,
+    x: *const V::Elem,
+    len: usize,
+    mean: V::Elem,
+) -> (V::Elem, V::Elem) {
+    // SAFETY: the caller vouches for the instruction set and both rows, which are the same or apart.
+    unsafe {
+        vectorized!(V, {
+            let (square, mut magnitudes) = (variance_of::<V>(x, len, mean) + settings.epsilon, V::zero());
+            each_vector::<V>(
+                len,
+                #[inline(always)]
+                |at, n| magnitudes = magnitudes.at_least(V::load_some(x.add(at), n).abs()),
+            );
+            let (largest, least) = (magnitudes.highest().into(), smallest_normal::<V::Elem>());
+            let kept = is_normal::<V::Elem>(square) || largest.is_infinite();
+            let factor = if kept { 1.0 } else { 1.0 / power_of_two_below(largest.clamp(least, 1.0 / least)) };
+            write_row::<V>(
+                to,
+                len,
+                false,
+                #[inline(always)]
+                |at, n| V::load_some(x.add(at), n) * magnitudes.constant(factor),
+            );
+            if kept {
+                return (mean, V::Elem::of(1.0 / square.sqrt()));
+            }
+            let mean = if settings.centred { mean_of::<V>(to, len) } else { mean };
+            // An infinite term would make `hypot` hide a NaN.
+            let floor = (settings.epsilon.sqrt() * factor).min(f64::MAX);
+            let spread = variance_of::<V>(to, len, mean).sqrt().hypot(floor);
+            // Epsilon keeps a row of equal values from becoming NaN, however small the factor has made it.
+            let spread = if settings.epsilon > 0.0 && spread < least { least } else { spread };
+            (mean, V::Elem::of(1.0 / spread))
+        })
+    }
+}
+
+/// The largest power of two that is at most `value`, which is positive and normal.
+fn power_of_two_below(value: f64) -> f64 {
+    f64::from_bits(value.to_bits() & f64::INFINITY.to_bits())
 }
