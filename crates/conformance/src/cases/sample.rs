@@ -122,6 +122,15 @@ pub fn cases() -> Vec<Case> {
         Problem::inferring(Sample, Vec::from_iter(inputs.map(|(input, shape)| input.reshaped(shape))))
     }));
 
+    // A temperature in `f64` can lie outside the range that the logits are computed in.
+    cases.extend([1e-300, 1e300].map(|temperature| {
+        Case::new(format!("sample/f32/temperature-{temperature:e}"), move |data| {
+            let mut inputs = usual_inputs(data, Logits::Flat, F32, [24, 100]);
+            inputs[1] = Array::scalar(F64, temperature);
+            Problem::inferring(Sample, inputs)
+        })
+    }));
+
     let bad_settings = [
         ("negative-temperature", (-1.0, 0, 1.0)),
         ("infinite-temperature", (f64::INFINITY, 0, 1.0)),

@@ -111,8 +111,9 @@ unsafe fn draw<V: Vector>(logits: Address, len: usize, settings: &Settings, room
             if settings.temperature == 0.0 || settings.top_k == 1 || !top.into().is_finite() {
                 return first_equal::<V>(x, len, top);
             }
-            let (peak, temperature) = (V::splat(top), V::splat(V::Elem::of(settings.temperature)));
-            let zero = V::zero();
+            // A temperature that rounded to infinity would give NaN for a logit of minus infinity.
+            let (zero, peak) = (V::zero(), V::splat(top));
+            let temperature = zero.constant(settings.temperature.min(V::Elem::LARGEST));
             let total = sum_of::<V>(
                 len,
                 #[inline(always)]
