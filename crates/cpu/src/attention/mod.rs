@@ -199,7 +199,8 @@ impl AttentionKernel {
     fn tasks(&self, keys: usize, pieces: usize) -> usize {
         let Attention { queries, values, keys: cache, .. } = &self.attention;
         let (&[_, heads, tokens, d], dv) = (shape_of(queries), values.shape()[3]);
-        let bytes = keys.saturating_mul(2 * cache.shape()[1] * (d + dv) * cache.dtype().size());
+        let factors = [2, cache.shape()[1], d + dv, cache.dtype().size()];
+        let bytes = factors.into_iter().fold(keys, usize::saturating_mul);
         let cost = self.cpu.cost(bytes, keys as f64 * (heads * tokens) as f64 * (d + dv + 16) as f64);
         if self.cpu.tasks(cost, pieces) == 1 { 1 } else { pieces.min((cost / 1000.0) as usize) }
     }
