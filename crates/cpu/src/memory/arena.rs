@@ -3,7 +3,7 @@
 //! Many weight matrices are smaller than a huge page, and would get none from an allocation of their own. Keeping a
 //! little freed memory also spares each eager call the page faults of a new output.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use polykern_core::backend::Address;
 use polykern_core::{Result, host};
@@ -23,6 +23,35 @@ struct Region {
 }
 
 static REGIONS: Mutex<Vec<Region>> = Mutex::new(Vec::new());
+
+fn lock_regions() -> MutexGuard<'static, Vec<Region>> {
+    #[cfg(unix)]
+    lock_around_forks();
+    REGIONS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Makes every `fork` hold the lock. Otherwise the child could inherit it from a thread that it does not have.
+#[cfg(unix)]
+fn lock_around_forks() {
+    use std::cell::Cell;
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    thread_local! {
+        static HELD: Cell<Option<MutexGuard<'static, Vec<Region>>>> = const { Cell::new(None) };
+    }
+    extern "C" fn before() {
+        _ = HELD.try_with(|held| held.set(Some(lock_regions())));
+    }
+    extern "C" fn after() {
+        _ = HELD.try_with(Cell::take);
+    }
+    // A `Once` would be one more lock to inherit.
+    static REGISTERED: AtomicBool = AtomicBool::new(false);
+    if !REGISTERED.load(Relaxed) && !REGISTERED.swap(true, Relaxed) {
+        // SAFETY: the handlers run on the thread that forks, and the child's only releases that thread's own lock.
+        unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+    }
+}
 
 impl Region {
     fn new(bytes: usize) -> Result<Self> {
@@ -69,7 +98,7 @@ pub fn allocate(asked: usize) -> Result<Address> {
     let failure = || host::out_of_memory(asked);
     let rounded = asked.checked_next_multiple_of(HUGE_PAGE).ok_or_else(failure)?;
     let bytes = asked.next_multiple_of(GRAIN);
-    let mut regions = REGIONS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut regions = lock_regions();
     if let Some(address) = regions.iter_mut().find_map(|region| region.take(bytes)) {
         return Ok(address);
     }
@@ -84,7 +113,7 @@ pub fn allocate(asked: usize) -> Result<Address> {
 /// # Safety
 /// The arguments are those of one [`allocate`] call, and nothing uses the memory any more.
 pub unsafe fn free(address: Address, bytes: usize) {
-    let mut regions = REGIONS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut regions = lock_regions();
     let offset = |region: &Region| address.0.addr().wrapping_sub(region.start.0.addr());
     if let Some(region) = regions.iter_mut().find(|region| offset(region) < region.bytes) {
         region.give_back(offset(region), bytes.next_multiple_of(GRAIN));
@@ -111,5 +140,30 @@ mod tests {
         region.give_back(3 * GRAIN, 3 * GRAIN);
         region.give_back(0, 3 * GRAIN);
         assert!(region.is_empty());
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_child_forked_while_another_thread_holds_the_lock_can_allocate() {
+        let locked = std::sync::Barrier::new(2);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let _regions = lock_regions();
+                locked.wait();
+                std::thread::sleep(std::time::Duration::from_millis(100));
+            });
+            locked.wait();
+            // SAFETY: the child only allocates, and leaves without running the test harness's code.
+            unsafe {
+                let child = libc::fork();
+                if child == 0 {
+                    libc::alarm(20);
+                    libc::_exit(i32::from(allocate(GRAIN).is_err()));
+                }
+                let mut status = -1;
+                libc::waitpid(child, &mut status, 0);
+                assert_eq!(status, 0);
+            }
+        });
     }
 }
