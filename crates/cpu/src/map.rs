@@ -62,7 +62,7 @@ fn plan_formula(cpu: &Arc<Cpu>, formula: &Formula, outputs: &[Operand], inputs: 
         let mut steps = operands.iter().zip(&axis.steps).zip(&cols.steps);
         steps.any(|((operand, &row), &col)| row == operand.dtype().size() as isize && col != 0 && col != row)
     };
-    let rows = walk.pop_preferring(transposed);
+    let rows = walk.pop_beside(cols.len, transposed);
     let mut grid = Grid::new(origins(&operands, indices.len()), walk, &rows, &cols);
 
     let bytes = operands.iter().fold(0usize, |bytes, operand| bytes.saturating_add(footprint(operand)));

@@ -51,6 +51,7 @@ pub fn cases() -> Vec<Case> {
         let orders: [&[usize]; 4] = [&[0, 2, 1, 3], &[0, 2, 3, 1], &[0, 3, 1, 2], &[3, 2, 1, 0]];
         cases.extend(orders.map(|order| copy(dtype, &[3, 17, 5, 33], Order(order), Contiguous)));
         cases.push(copy(dtype, &[1000, 3], Transposed, Contiguous));
+        cases.push(copy(dtype, &[1000, 2, 3], Transposed, Contiguous));
         cases.push(copy(dtype, RANK_12, Shuffled(1), Shuffled(2)));
         // A reorder into these strides once went wrong in oneDNN.
         cases.push(copy(dtype, &[2, 2, 3, 2], Contiguous, Strides(&[48, 100, 8, 3])));
@@ -66,6 +67,8 @@ pub fn cases() -> Vec<Case> {
     }
     cases.push(copy(F32, &[2064, 2063], Transposed, Contiguous).heavy());
     cases.push(copy(F32, &[2048, 2112], Transposed, Contiguous).heavy());
+    cases.push(copy(BF16, &[2513, 2511], Transposed, Unaligned).heavy());
+    cases.push(copy(F64, &[2, 891, 893], Transposed, Padded).heavy());
     cases.push(copy(F64, &[2_200_001], Contiguous, Unaligned).heavy());
     cases
 }

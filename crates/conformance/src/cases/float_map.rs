@@ -106,10 +106,13 @@ impl Spec {
 pub fn cases() -> Vec<Case> {
     let mut cases = functions();
     cases.extend(sizes().into_iter().chain(layouts()).map(Spec::case));
-    cases.push(Spec::new(ADD, F32, &[4_200_003]).case().heavy());
-    cases.push(
-        Spec { layouts: [Contiguous, Contiguous, Padded], ..Spec::new(SCALE, F64, &[2101, 1003]) }.case().heavy(),
-    );
+    let heavy = [
+        Spec::new(ADD, F32, &[4_200_003]),
+        Spec { layouts: [Contiguous, Contiguous, Padded], ..Spec::new(SCALE, F64, &[2101, 1003]) },
+        Spec { layouts: [Contiguous, Transposed, Unaligned], ..Spec::new(ADD, F64, &[1031, 1027]) },
+        Spec { layouts: [Contiguous, Contiguous, Padded], ..Spec::new(THREE_OUTPUTS, F64, &[631, 1003]) },
+    ];
+    cases.extend(heavy.map(|spec| spec.case().heavy()));
     cases
 }
 
@@ -188,6 +191,7 @@ fn layouts() -> Vec<Spec> {
             }
             specs.push(Spec { layouts: [Shuffled(1), Shuffled(2), Shuffled(3)], ..Spec::new(form, dtype, RANK_12) });
         }
+        specs.push(Spec { other_shape: vec![700, 1, 3], ..Spec::new(BLEND, dtype, &[700, 2, 3]) });
         specs.push(Spec { layouts: [Contiguous, Transposed, Contiguous], ..Spec::new(ADD, dtype, &[517, 531]) });
     }
     specs

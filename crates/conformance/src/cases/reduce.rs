@@ -174,6 +174,10 @@ fn layouts() -> Vec<Spec> {
             specs.extend(Layout::WRITABLE.map(|layout| Spec { layouts: [Contiguous, layout], ..spec.clone() }));
             specs.push(Spec { keep_axes: true, ..spec });
         }
+        // The inner axes are too short for a tile of their own.
+        for axes in [&[1][..], &[2], &[0, 2], &[0, 1, 2]] {
+            specs.push(Spec { values, layouts: [Padded; 2], ..Spec::new(reduction, F32, &[5003, 2, 3], axes) });
+        }
         for axes in [&[][..], &[11], &[0, 2, 4, 6, 8, 10]] {
             specs.push(Spec {
                 values,

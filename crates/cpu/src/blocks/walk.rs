@@ -5,6 +5,13 @@ use smallvec::SmallVec;
 
 use super::byte_stride;
 
+/// A tile with at most this many elements costs more to find than to work on.
+const TINY_TILE: usize = 16;
+/// A loop of up to this length can be moved outside the tiles, although each of its turns is then a pass over memory.
+const SHORT_LOOP: usize = 8;
+/// The shortest loop that is worth taking instead.
+const LONG_LOOP: usize = 64;
+
 /// One loop: its length, and the step that each operand takes along it, in bytes.
 #[derive(Clone)]
 pub struct Axis {
@@ -67,10 +74,21 @@ impl Walk {
     }
 
     /// Takes out the innermost loop that `suits`, or else the innermost.
-    pub fn pop_preferring(&mut self, suits: impl Fn(&Axis) -> bool) -> Axis {
+    fn pop_preferring(&mut self, suits: impl Fn(&Axis) -> bool) -> Axis {
         match self.axes.iter().rposition(suits) {
             Some(axis) => self.axes.remove(axis),
             None => self.pop(),
+        }
+    }
+
+    /// Takes out a loop to make tiles with one of length `other`. It is the one that `pop_preferring` gives, unless
+    /// the tiles would be tiny and there is a long loop further out.
+    pub fn pop_beside(&mut self, other: usize, suits: impl Fn(&Axis) -> bool) -> Axis {
+        let usual = self.axes.iter().rfind(|axis| suits(axis)).or(self.axes.last());
+        let tiny = usual.is_some_and(|axis| axis.len <= SHORT_LOOP && other <= TINY_TILE / axis.len.max(1));
+        match self.axes.iter().rposition(|axis| tiny && axis.len >= LONG_LOOP) {
+            Some(long) => self.axes.remove(long),
+            None => self.pop_preferring(suits),
         }
     }
 

@@ -64,7 +64,9 @@ pub fn plan(cpu: &Arc<Cpu>, reduce: &Reduce) -> Box<dyn Kernel> {
     let mut reduced =
         if wants_position { Walk::new(count, axes(true)) } else { Walk::in_memory_order(count, axes(true), leader) };
     let (outputs, values) = (kept.len(), reduced.len());
-    let (across, along) = (kept.pop(), reduced.pop());
+    let across = kept.pop_beside(reduced.axes().last().map_or(1, |axis| axis.len), |_| true);
+    // Positions are counted along the innermost reduced loop.
+    let along = if wants_position { reduced.pop() } else { reduced.pop_beside(across.len, |_| true) };
 
     let distance = |axis: &Axis| axis.steps[leader].unsigned_abs().wrapping_sub(1);
     let vertical =
