@@ -46,7 +46,7 @@ impl Case {
         self.name.split('/').next().unwrap_or_default()
     }
 
-    /// Whether its output is over 16 MB, which makes it too slow for an emulator.
+    /// Whether its operands hold over 24 MiB, which makes it too slow for an emulator.
     pub fn is_heavy(&self) -> bool {
         self.heavy
     }

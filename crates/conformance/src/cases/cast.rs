@@ -35,5 +35,11 @@ pub fn cases() -> Vec<Case> {
             Problem::inferring(Cast(to), [data.bits(from, &[300_001])])
         }));
     }
+    // Any bits include subnormals, which leave the processor's own conversion for the one in software.
+    let large = Case::new("cast/f32/bf16/padded/4099x1027", |data| {
+        let shape = [4099, 1027];
+        Ok(Problem::new(Cast(BF16), [Array::blank(BF16, &shape).laid(Layout::Padded)], [data.bits(F32, &shape)]))
+    });
+    cases.push(large.heavy());
     cases
 }

@@ -130,7 +130,16 @@ pub fn cases() -> Vec<Case> {
         specs.push(Spec { bad_position: Some(-1), ..Spec::new(pairing, F32, [2, 131, 9, 128]) });
     }
     let mut cases = Vec::from_iter(specs.into_iter().map(Spec::case));
-    cases.push(Spec::new(Pairing::Halves, F32, [1, 1031, 32, 128]).case().heavy());
+    let heavy = [
+        Spec::new(Pairing::Halves, F32, [1, 1031, 32, 128]),
+        // The padding leaves only some heads aligned.
+        Spec {
+            pairs: 32,
+            layouts: [Contiguous, Contiguous, Padded],
+            ..Spec::new(Pairing::Adjacent, F64, [2, 1031, 8, 96])
+        },
+    ];
+    cases.extend(heavy.map(|spec| spec.case().heavy()));
     cases
 }
 

@@ -151,7 +151,12 @@ pub fn cases() -> Vec<Case> {
         );
     }
     let mut cases = Vec::from_iter(specs.into_iter().map(Spec::case));
-    cases.push(Spec::new(F32, false, &[1031, 4099]).case().heavy());
+    let heavy = [
+        Spec::new(F32, false, &[1031, 4099]),
+        Spec { causal: true, values: Values::Edges, ..Spec::new(F64, false, &[271, 75, 78]) },
+        Spec { causal: true, ..Spec::new(F64, true, &[1, 1255, 1257]) },
+    ];
+    cases.extend(heavy.map(|spec| spec.case().heavy()));
     cases
 }
 

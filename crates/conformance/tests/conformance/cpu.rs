@@ -72,6 +72,17 @@ fn heavy() {
     check_all(cases().into_iter().filter(Case::is_heavy));
 }
 
+/// Work is cut up differently for each number of threads, and the more there are, the smaller the parts.
+#[test]
+fn many_threads_give_the_same_bits() {
+    let devices = [1, 7, 64].map(|threads| Device::cpu_with(CpuOptions { threads: Some(threads), isa: None }).unwrap());
+    for case in cases().into_iter().filter(|case| !case.is_heavy()).step_by(7) {
+        let trial = case.prepare().unwrap();
+        let [alone, shared @ ..] = devices.each_ref().map(|device| trial.bits(device).unwrap());
+        assert!(shared.iter().all(|bits| *bits == alone), "{case:?}");
+    }
+}
+
 #[test]
 fn random() {
     check_all((0..3000).map(random_case));
