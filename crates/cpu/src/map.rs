@@ -113,11 +113,9 @@ impl Kernel for MapKernel {
                 unsafe {
                     evaluator.prepare(&mut table, scratch, grid.tile());
                     let tiles = part_of(grid.tiles(), self.tasks, task);
-                    let mut upcoming = grid.visit(tiles.end.min(tiles.start + 1)..tiles.end);
+                    let mut upcoming = (!self.fetched.is_empty()).then(|| grid.visit(tiles.start + 1..tiles.end));
                     for tile in grid.visit(tiles) {
-                        if !self.fetched.is_empty()
-                            && let Some(later) = upcoming.next()
-                        {
+                        if let Some(later) = upcoming.as_mut().and_then(Iterator::next) {
                             grid.locate(slots, &later, &mut table);
                             self.fetched
                                 .iter()

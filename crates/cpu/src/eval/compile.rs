@@ -1,7 +1,7 @@
 //! Turning a formula into passes, and giving its values registers.
 
-use polykern_core::DType;
 use polykern_core::expr::{Binary, Formula, NodeId, Op, Unary};
+use polykern_core::{DType, Scalar, host};
 use polykern_simd::Isa;
 use smallvec::{SmallVec, smallvec};
 
@@ -33,6 +33,8 @@ struct Recipe {
     passes: Passes,
     arguments: SmallVec<[NodeId; 3]>,
     weight: usize,
+    /// Whether the pass can read an argument that has one value for each row.
+    repeats: bool,
 }
 
 impl Evaluator {
@@ -68,6 +70,9 @@ impl Compiler<'_> {
             Destination::Anywhere => (0, false, false),
         };
         let (recipes, mut readers) = self.recipes(formula);
+        let mut needs_rows: SmallVec<[bool; 16]> = smallvec![false; nodes.len()];
+        let demanding = recipes.iter().flatten().filter(|recipe| !recipe.repeats).flat_map(|recipe| &recipe.arguments);
+        demanding.chain(results).for_each(|&id| needs_rows[id] = true);
         let mut next_index = self.layouts.len() - indexed_axes(formula).len();
         let mut places: SmallVec<[usize; 16]> = smallvec![0; nodes.len()];
 
@@ -83,17 +88,15 @@ impl Compiler<'_> {
                     (recipe.passes, recipe.arguments.iter().map(|&argument| places[argument]).collect())
                 }
                 (Op::Constant(value), _) => {
-                    // It is filled once for all tiles, so its storage is never shared.
-                    self.output.storages += 1;
-                    let storage = self.output.storages - 1;
-                    places[id] =
-                        self.add(Register { storage, dtype: node.dtype, one_row: true, constant: Some(value) });
+                    places[id] = self.constant(value, node.dtype, needs_rows[id]);
                     continue;
                 }
                 (Op::Input(input), _) => {
                     let operand = first_input + input;
                     let overwritten_early = !direct && results.len() > 1 && results.contains(&id);
-                    if self.layouts[operand].is_dense(size) && !overwritten_early {
+                    let readable =
+                        self.layouts[operand].is_dense(size) || (self.layouts[operand].col == 0 && !needs_rows[id]);
+                    if readable && !overwritten_early {
                         places[id] = operand;
                         continue;
                     }
@@ -170,7 +173,7 @@ impl Compiler<'_> {
             }
         })?;
         let weight = if form == Fused::Swiglu { FUNCTION_WEIGHT } else { 3 };
-        Some(Recipe { passes: float::fused(self.isa, dtype, form), arguments, weight })
+        Some(Recipe { passes: float::fused(self.isa, dtype, form), arguments, weight, repeats: true })
     }
 
     fn single(&self, formula: &Formula, id: NodeId) -> Option<Recipe> {
@@ -186,7 +189,8 @@ impl Compiler<'_> {
             Op::Select(..) => (plain::select(isa, node.dtype.size()).into(), 3),
             _ => (blocks::convert(isa, source, node.dtype), 4),
         };
-        Some(Recipe { passes, arguments: node.op.arguments().collect(), weight })
+        let repeats = source.is_float() && node.dtype == source && matches!(node.op, Op::Unary(..) | Op::Binary(..));
+        Some(Recipe { passes, arguments: node.op.arguments().collect(), weight, repeats })
     }
 
     fn emit(&mut self, pass: Pass, to: usize, from: &[usize], one_row: bool) {
@@ -205,7 +209,17 @@ impl Compiler<'_> {
     fn allocate(&mut self, dtype: DType, one_row: bool) -> usize {
         let storage = self.free.pop().unwrap_or(self.output.storages);
         self.output.storages = self.output.storages.max(storage + 1);
-        self.add(Register { storage, dtype, one_row, constant: None })
+        self.add(Register { storage: Some(storage), dtype, one_row, constant: None })
+    }
+
+    fn constant(&mut self, value: Scalar, dtype: DType, needs_row: bool) -> usize {
+        let mut bytes = [0u64; 2];
+        // SAFETY: the array has the size and the alignment of the largest type.
+        unsafe { host::write(dtype, bytes.as_mut_ptr().cast(), value) };
+        // A row of it is filled once for all tiles, so its storage is never shared.
+        let storage = needs_row.then_some(self.output.storages);
+        self.output.storages += usize::from(needs_row);
+        self.add(Register { storage, dtype, one_row: true, constant: Some(bytes) })
     }
 
     fn add(&mut self, register: Register) -> usize {
@@ -215,7 +229,7 @@ impl Compiler<'_> {
     }
 
     fn release(&mut self, place: usize) {
-        if let Some(&Register { storage, constant: None, .. }) = self.register(place) {
+        if let Some(&Register { storage: Some(storage), constant: None, .. }) = self.register(place) {
             self.free.push(storage);
         }
     }

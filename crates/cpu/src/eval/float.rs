@@ -20,7 +20,26 @@ pub enum Fused {
     Swiglu,
 }
 
-/// A pass that computes `$body` from one vector of each source.
+/// A row of a source. If all its columns are one value, that is read from a vector of copies.
+struct Source<V: Vector> {
+    start: *const V::Elem,
+    /// What a column's number is masked with.
+    mask: usize,
+}
+
+impl<V: Vector> Source<V> {
+    #[inline(always)]
+    unsafe fn new(block: &Block, row: usize, copies: &mut V) -> Self {
+        if block.col != 0 {
+            return Self { start: block.row(row), mask: usize::MAX };
+        }
+        // SAFETY: the caller vouches for the instruction set and the row.
+        *copies = unsafe { V::splat(*block.row(row)) };
+        Self { start: std::ptr::from_mut(copies).cast(), mask: 0 }
+    }
+}
+
+/// A pass that computes `$body` from one vector of each source. A source's step between columns may also be 0.
 macro_rules! pass {
     (|$($source:ident),+| $body:expr) => {{
         unsafe fn pass<V: Vector, const STREAM: bool>(to: &Block, sources: [&Block; 3], rows: usize, cols: usize) {
@@ -29,9 +48,12 @@ macro_rules! pass {
             unsafe {
                 vectorized!(V, for row in 0..rows {
                     let to = to.row::<V::Elem>(row);
-                    $(let $source = $source.row::<V::Elem>(row);)+
+                    $(
+                        let mut copies = V::zero();
+                        let $source = Source::new(&$source, row, &mut copies);
+                    )+
                     write_row::<V>(to, cols, STREAM, #[inline(always)] |at, count| {
-                        $(let $source = V::load_some($source.add(at), count);)+
+                        $(let $source = V::load_some($source.start.add(at & $source.mask), count);)+
                         $body
                     });
                 })

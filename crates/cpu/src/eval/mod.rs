@@ -8,8 +8,8 @@ mod compile;
 mod float;
 mod plain;
 
+use polykern_core::DType;
 use polykern_core::backend::Address;
-use polykern_core::{DType, Scalar, host};
 use smallvec::SmallVec;
 
 pub use compile::{Destination, indexed_axes};
@@ -37,11 +37,13 @@ struct Step {
 /// One entry of the table, after the operands.
 #[derive(Clone, Copy)]
 struct Register {
-    /// Which tile of scratch memory it is. Registers that are not needed at the same time share one.
-    storage: usize,
+    /// Which tile of scratch memory it is. Registers that are not needed at the same time share one, and a constant
+    /// needs none if its readers can repeat it themselves.
+    storage: Option<usize>,
     dtype: DType,
     one_row: bool,
-    constant: Option<Scalar>,
+    /// Its bytes, if it is a constant.
+    constant: Option<[u64; 2]>,
 }
 
 /// A formula, ready to run on tiles of operands with known layouts.
@@ -87,16 +89,16 @@ impl Evaluator {
         table.extend(std::iter::repeat_n(Block::EMPTY, self.operands));
         for register in &self.registers {
             let size = register.dtype.size();
-            let start =
-                scratch.offset((register.storage * (rows * cols * self.widest).next_multiple_of(LINE)) as isize);
-            let block = Block::rows(start, if register.one_row { 0 } else { cols * size }, size);
-            if let Some(value) = register.constant {
-                // SAFETY: the register has room for a row, which is filled from its own first element.
-                unsafe {
-                    host::write(register.dtype, start.0, value);
-                    self.fill[size.ilog2() as usize](&block, [&Block { col: 0, ..block }; 3], 1, cols);
-                }
+            let constant = register.constant.as_ref().map(|bytes| Block::EMPTY.moved_to(Address(bytes.as_ptr() as _)));
+            let stored = register.storage.map(|storage| {
+                let start = scratch.offset((storage * (rows * cols * self.widest).next_multiple_of(LINE)) as isize);
+                Block::rows(start, if register.one_row { 0 } else { cols * size }, size)
+            });
+            if let (Some(stored), Some(constant)) = (&stored, &constant) {
+                // SAFETY: the register has room for a row.
+                unsafe { self.fill[size.ilog2() as usize](stored, [constant; 3], 1, cols) };
             }
+            let block = stored.or(constant).unwrap_or(Block::EMPTY);
             table.push(block);
         }
     }
