@@ -1,5 +1,7 @@
 //! What the operating system knows about cores and forks. Only Linux is asked about cores.
 
+use std::thread::JoinHandle;
+
 /// The cores that this process may run on, or `None` where that cannot be found out.
 pub fn allowed_cores() -> Option<Vec<usize>> {
     #[cfg(target_os = "linux")]
@@ -24,17 +26,27 @@ pub fn numa_nodes() -> Option<Vec<Vec<usize>>> {
     Some(nodes.into_values().collect())
 }
 
-/// Confines the calling thread to `cores`, if the system lets it.
-pub(crate) fn keep_to(cores: &[usize]) {
+/// The core that the calling thread is on, where that can be found out.
+pub(crate) fn current() -> Option<usize> {
+    // SAFETY: the call has no preconditions.
     #[cfg(target_os = "linux")]
-    // SAFETY: as in `allowed_cores`.
+    return usize::try_from(unsafe { libc::sched_getcpu() }).ok();
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
+/// Confines a thread of this process to `cores`, if the system lets it.
+pub(crate) fn confine(thread: &JoinHandle<()>, cores: &[usize]) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: as in `allowed_cores`, and the handle keeps the thread's name valid.
     unsafe {
+        use std::os::unix::thread::JoinHandleExt;
         let mut set: libc::cpu_set_t = std::mem::zeroed();
         let capacity = 8 * size_of_val(&set);
         cores.iter().filter(|&&core| core < capacity).for_each(|&core| libc::CPU_SET(core, &mut set));
-        libc::sched_setaffinity(0, size_of_val(&set), &set);
+        libc::pthread_setaffinity_np(thread.as_pthread_t() as _, size_of_val(&set), &set);
     }
-    let _ = cores;
+    let _ = (thread, cores);
 }
 
 /// A number that changes in the child of a `fork`, where no thread but the caller survives.

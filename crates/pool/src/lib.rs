@@ -7,13 +7,14 @@
 
 mod cores;
 mod mailbox;
+mod workers;
 
 use std::panic::resume_unwind;
 use std::sync::{Arc, Mutex, TryLockError};
-use std::thread::{self, Thread};
 
 pub use cores::{allowed_cores, numa_nodes};
 use mailbox::{Job, Office};
+use workers::Workers;
 
 /// Threads that share out tasks. Workers start on first use, sleep when idle, and end when the pool is dropped.
 pub struct Pool {
@@ -83,29 +84,25 @@ impl Pool {
 
 struct Crew {
     office: Arc<Office>,
-    workers: Vec<Thread>,
+    workers: Workers,
     /// Which process of a line of forks the workers live in.
     forks: usize,
 }
 
 impl Crew {
-    /// Starts as many workers as the system allows; with fewer, jobs only take longer.
     fn hire(pool: &Pool, forks: usize) -> Self {
         let office = Arc::new(Office::new(pool.threads));
-        let workers = (1..pool.threads).map_while(|seat| {
-            let (office, cores) = (office.clone(), pool.cores.clone());
-            let worker = thread::Builder::new().name(format!("polykern-{seat}")).spawn(move || {
-                cores.inspect(|cores| cores::keep_to(cores));
-                office.serve(seat);
-            });
-            Some(worker.ok()?.thread().clone())
-        });
-        Self { workers: workers.collect(), office, forks }
+        let shared = office.clone();
+        let workers = Workers::start(pool.threads - 1, pool.cores.clone(), move |worker| shared.serve(worker + 1));
+        Self { office, workers, forks }
     }
 }
 
 impl Drop for Crew {
     fn drop(&mut self) {
+        if self.forks != cores::forks() {
+            self.workers.abandon();
+        }
         self.office.close(&self.workers);
     }
 }

@@ -9,8 +9,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
-use std::thread::{self, Thread};
+use std::thread;
 use std::time::{Duration, Instant};
+
+use crate::workers::Workers;
 
 pub type Job<'a> = dyn Fn(usize) + Sync + 'a;
 
@@ -69,8 +71,8 @@ impl Office {
 
     /// Runs a job of at least one task, and returns a task's panic if there was one. The exclusive borrow of the
     /// workers makes this the only leader.
-    pub fn lead(&self, workers: &mut [Thread], tasks: usize, job: &Job<'_>) -> Option<Box<dyn Any + Send>> {
-        let seats = tasks.min(workers.len() + 1);
+    pub fn lead(&self, workers: &mut Workers, tasks: usize, job: &Job<'_>) -> Option<Box<dyn Any + Send>> {
+        let seats = tasks.min(workers.count() + 1);
         let share_start = |seat: usize| (tasks / seats) * seat + (tasks % seats).min(seat);
         // SAFETY: this only erases the lifetime. No worker holds the pointer once every mailbox is idle again.
         let job: *const Job<'static> = unsafe { std::mem::transmute(job) };
@@ -86,7 +88,7 @@ impl Office {
             unsafe { *mailboxes[seat].order.get() = Some(order(seat)) };
             mailboxes[seat].state.store(POSTED, Release);
             if self.asleep[seat].load(Relaxed) {
-                workers[seat - 1].unpark();
+                workers.wake(seat - 1);
             }
         }
 
@@ -134,9 +136,9 @@ impl Office {
     }
 
     /// Tells the workers to end. No job is running.
-    pub fn close(&self, workers: &[Thread]) {
+    pub fn close(&self, workers: &Workers) {
         self.mailboxes.iter().for_each(|mailbox| mailbox.state.store(CLOSED, Release));
-        workers.iter().for_each(Thread::unpark);
+        workers.wake_all();
     }
 
     /// Does the first task of `seat`, the rest of its share, and then whatever is left of the others'.
