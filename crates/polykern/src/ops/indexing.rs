@@ -151,6 +151,38 @@ impl Scatter {
     pub fn accumulate(self) -> Self {
         Self { add: true, ..self }
     }
+
+    /// Keeps the sums of 16-bit floats in an `f32` twin of the target, and rounds them once.
+    fn accumulate_in_f32(
+        self,
+        program: &mut Program,
+        target: &Operand,
+        indices: &Operand,
+        updates: &Operand,
+    ) -> Result<()> {
+        let cast = |program: &mut Program, operand: &Operand, dtype| {
+            let cast = program.temporary(dtype, operand.shape())?;
+            program.lower(&Cast(dtype), &[cast], &[*operand]).map(|()| cast)
+        };
+        let (picked, updates) = (self.picks.shape(target, indices)?, cast(program, updates, DType::F32)?);
+        if Desc::new(target.dtype(), picked)?.len() >= target.len() / 4 {
+            let sums = [cast(program, target, DType::F32)?];
+            self.lower(program, &sums, &[*indices, updates])?;
+            return program.lower(&Cast(target.dtype()), &[*target], &sums);
+        }
+
+        // With few updates, only the places that they touch go to the twin and back.
+        let carry = |program: &mut Program, to: &Operand, from: &Operand| {
+            let touched = program.temporary(from.dtype(), &picked)?;
+            program.lower(&Gather(self.picks), &[touched], &[*from, *indices])?;
+            let touched = cast(program, &touched, to.dtype())?;
+            Self { add: false, ..self }.lower(program, &[*to], &[*indices, touched])
+        };
+        let sums = program.temporary(DType::F32, target.shape())?;
+        carry(program, &sums, target)?;
+        self.lower(program, &[sums], &[*indices, updates])?;
+        carry(program, target, &sums)
+    }
 }
 
 impl Operator for Scatter {}
@@ -170,13 +202,7 @@ impl Lower for Scatter {
         check::same_type("the updates", updates, dtype)?;
         ensure!(!self.add || dtype != DType::Bool, Type, "bools cannot be added");
         if self.add && dtype != dtype.compute() {
-            let mut widened = |operand: &Operand| {
-                let wide = program.temporary(DType::F32, operand.shape())?;
-                program.lower(&Cast(DType::F32), &[wide], &[*operand]).map(|()| wide)
-            };
-            let (sums, updates) = ([widened(target)?], widened(updates)?);
-            self.lower(program, &sums, &[*indices, updates])?;
-            return program.lower(&Cast(dtype), outputs, &sums);
+            return self.accumulate_in_f32(program, target, indices, updates);
         }
         let updates = check::broadcast("the updates", updates, &self.picks.shape(target, indices)?)?;
         let ([target, indices, updates], axis) = self.picks.align(target, indices, &updates)?;

@@ -9,7 +9,7 @@ use rustc_hash::FxHasher;
 
 use super::Compiled;
 use crate::operator::Lower;
-use crate::runtime::lock;
+
 use crate::{Device, TensorRef};
 
 /// Many small sets, so that threads seldom want the same lock and a look-up reads few entries.
@@ -43,7 +43,7 @@ impl PlanCache {
         inputs: &[&TensorRef],
     ) -> Result<Arc<Compiled>> {
         let mut hasher = FxHasher::default();
-        (TypeId::of::<O>(), operator).hash(&mut hasher);
+        (TypeId::of::<O>(), operator, outputs.is_none()).hash(&mut hasher);
         outputs.into_iter().flatten().for_each(|output| output.desc().hash(&mut hasher));
         inputs.iter().for_each(|input| input.desc().hash(&mut hasher));
         let hash = hasher.finish();
@@ -55,19 +55,22 @@ impl PlanCache {
                 && entry.operator.downcast_ref() == Some(operator)
                 && entry.plan.fits(outputs, inputs)
         };
-        if let Some(entry) = lock(set).iter().find(matches) {
-            return Ok(entry.plan.clone());
+        // Planning again is about as quick as waiting, and cannot hang on a lock that a `fork` left held.
+        if let Some(plan) = set.try_lock().ok().and_then(|set| Some(set.iter().find(matches)?.plan.clone())) {
+            return Ok(plan);
         }
 
         let outputs: Option<Vec<&Desc>> = outputs.map(|outputs| outputs.iter().map(|output| output.desc()).collect());
         let inputs: Vec<&Desc> = inputs.iter().map(|input| input.desc()).collect();
         let plan = Arc::new(Compiled::new(operator, device, outputs.as_deref(), &inputs)?);
-        let mut set = lock(set);
-        set.truncate(ENTRIES_PER_SET - 1);
-        set.insert(
-            0,
-            Entry { hash, operator: Box::new(operator.clone()), inferred: outputs.is_none(), plan: plan.clone() },
-        );
+        if let Ok(mut set) = set.try_lock() {
+            set.retain(|entry| entry.hash != hash);
+            set.truncate(ENTRIES_PER_SET - 1);
+            set.insert(
+                0,
+                Entry { hash, operator: Box::new(operator.clone()), inferred: outputs.is_none(), plan: plan.clone() },
+            );
+        }
         Ok(plan)
     }
 }

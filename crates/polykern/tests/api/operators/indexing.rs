@@ -78,3 +78,12 @@ fn half_floats_are_accumulated_in_f32() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_few_16_bit_updates_to_a_large_target_are_summed_in_f32() -> Result<()> {
+    let mut table = polykern::Device::cpu()?.zeros(polykern::DType::BF16, [5000, 2])?;
+    polykern::index_add(&mut table, &View::new(&[7u16; 1024], [1024])?, &View::scalar(&bf16::ONE), 0)?;
+    let expected = (0..10_000).map(|i| bf16::from_f32(if i / 2 == 7 { 1024.0 } else { 0.0 }));
+    assert_eq!(table.to_vec::<bf16>()?, Vec::from_iter(expected));
+    Ok(())
+}
