@@ -1,6 +1,6 @@
 //! Casting rows of adjacent elements.
 
-use polykern_core::{DType, Element, with_element};
+use polykern_core::{DType, Element, Scalar, with_element};
 use polykern_simd::{Isa, Single, Vector, with_vectors};
 
 use super::{Block, Pass, Passes, each_vector};
@@ -16,22 +16,25 @@ pub fn convert(isa: Isa, from: DType, to: DType) -> Passes {
         return Passes { plain: narrow_by_pairs::<S, false>, streaming: Some(narrow_by_pairs::<S, true>) };
     }
     Passes::from(with_vectors!(isa, S, D => match (from, to) {
-        (F16, F32) => widen::<S, false> as Pass,
-        (BF16, F32) => widen::<S, true>,
-        (F32, F16) => narrow::<S, false>,
-        (F32, BF16) => narrow::<S, true>,
-        (F16, BF16) => recode::<S, false>,
-        (BF16, F16) => recode::<S, true>,
-        (F32, F64) => cast_with::<S, f32, f64>,
-        (F64, F32) => cast_with::<S, f64, f32>,
-        (Bool | U8, F32) => cast_with::<S, u8, f32>,
-        (I8, F32) => cast_with::<S, i8, f32>,
-        (I32, F32) => cast_with::<S, i32, f32>,
-        (I64, F32) => cast_with::<S, i64, f32>,
-        (I32, F64) => cast_with::<S, i32, f64>,
-        (I64, F64) => cast_with::<S, i64, f64>,
-        _ => baseline(from, to),
-    }))
+            (F16, F32) => widen::<S, false> as Pass,
+            (BF16, F32) => widen::<S, true>,
+            (F32, F16) => narrow::<S, false>,
+            (F32, BF16) => narrow::<S, true>,
+            (F16, BF16) => recode::<S, false>,
+            (BF16, F16) => recode::<S, true>,
+            (F32, F64) => cast_with::<S, f32, f64>,
+            (F64, F32) => cast_with::<S, f64, f32>,
+            (Bool | U8, F32) => cast_with::<S, u8, f32>,
+            (I8, F32) => cast_with::<S, i8, f32>,
+            (I32, F32) => cast_with::<S, i32, f32>,
+            (I64, F32) => cast_with::<S, i64, f32>,
+            (F32, I32) => truncate::<S, i32>,
+    (F32, I8) => truncate::<S, i8>,
+    (F32, U8) => truncate::<S, u8>,
+    (I32, F64) => cast_with::<S, i32, f64>,
+            (I64, F64) => cast_with::<S, i64, f64>,
+            _ => baseline(from, to),
+        }))
 }
 
 fn baseline(from: DType, to: DType) -> Pass {
@@ -52,6 +55,35 @@ unsafe fn cast<From: Element, To: Element>(to: &Block, [from, ..]: [&Block; 3], 
 unsafe fn cast_with<V: Vector, From: Element, To: Element>(to: &Block, from: [&Block; 3], rows: usize, cols: usize) {
     // SAFETY: the contract of a `Pass`.
     unsafe { vectorized!(V, cast::<From, To>(to, from, rows, cols)) }
+}
+
+/// Saturates by hand, since the compiler does not vectorise Rust's own cast of a float to an integer.
+unsafe fn truncate<V: Vector, To: Element>(to: &Block, [from, ..]: [&Block; 3], rows: usize, cols: usize) {
+    let [lowest, highest] =
+        [f32::MIN, f32::MAX].map(|extreme| Scalar::from(extreme).to::<To>().to_scalar().to::<i32>());
+    // SAFETY: the contract of a `Pass`. Only values within the range of `i32` are converted unchecked.
+    unsafe {
+        vectorized!(V, {
+            for row in 0..rows {
+                let (to, from) = (to.row::<To>(row), from.row::<f32>(row));
+                for col in 0..cols {
+                    let x = from.add(col).read();
+                    let (fits, beyond) = (
+                        x.abs() < -(i32::MIN as f32),
+                        if x > 0.0 {
+                            i32::MAX
+                        } else if x < 0.0 {
+                            i32::MIN
+                        } else {
+                            0
+                        },
+                    );
+                    let whole: i32 = if fits { x } else { 0.0 }.to_int_unchecked();
+                    to.add(col).write(Scalar::from(if fits { whole } else { beyond }.max(lowest).min(highest)).to());
+                }
+            }
+        });
+    }
 }
 
 #[inline(always)]
