@@ -21,7 +21,10 @@ pub fn normalize(normalize: &Normalize, launch: &Launch) {
             let mean = Sum::of(x.iter().copied()) / width as f64;
             x.iter_mut().for_each(|x| *x -= mean);
         }
-        let spread = (Sum::of(x.iter().map(|x| x * x)) / width as f64 + normalize.epsilon).sqrt();
+        // Squares are taken relative to the largest value, so that they stay in range.
+        let unit = x.iter().map(|x| x.abs()).filter(|x| x.is_finite()).fold(f64::MIN_POSITIVE, f64::max);
+        let root_mean_square = unit * (Sum::of(x.iter().map(|x| (x / unit).powi(2))) / width as f64).sqrt();
+        let spread = root_mean_square.hypot(normalize.epsilon.sqrt());
         x.iter_mut().for_each(|x| *x /= spread);
         if let Some(weight) = weight {
             x.iter_mut().zip(weight.row(&row)).for_each(|(x, weight)| *x *= weight);
