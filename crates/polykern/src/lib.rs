@@ -57,3 +57,8 @@ pub use polykern_core::{
 pub use polykern_cpu::{CpuOptions, Isa};
 pub use runtime::{BackendStatus, Device, Event, Recording, Stream, backends, device_count, register_backend};
 pub use tensor::{Tensor, TensorRef, View, ViewMut};
+
+/// Runs the README's example as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
