@@ -9,8 +9,8 @@ readonly PARTS=(devices conformance memcheck racecheck compare)
 # In seconds. With GRACE for each, they add up to less than eight minutes.
 declare -rA LIMITS=([devices]=15 [conformance]=130 [memcheck]=60 [racecheck]=35 [compare]=215)
 readonly GRACE=3
-# A sanitizer runs one conformance case in this many.
-declare -rA SAMPLE=([memcheck]=12 [racecheck]=40)
+# How many conformance cases each sanitizer runs.
+declare -rA SAMPLE=([memcheck]=150 [racecheck]=40)
 readonly SKIPPED=77
 
 usage() {
@@ -63,7 +63,7 @@ sanitize() {
         skip "compute-sanitizer is neither on the PATH nor in ${CUDA_HOME:-/usr/local/cuda}/bin" || return
     # Some cases ask the driver for too much on purpose, so its refusals are no finding.
     limited "$tool" --tool "$part" --error-exitcode 1 --report-api-errors no --print-limit 50 \
-        "$POLYKERN" check --device "$device" --jobs 4 --shard "1/${SAMPLE[$part]}"
+        "$POLYKERN" check --device "$device" --jobs 4 --sample "${SAMPLE[$part]}"
     status=$?
     if grep --quiet "Device not supported" "$log"; then
         skip "compute-sanitizer does not support the device on this machine"

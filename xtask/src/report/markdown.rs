@@ -40,7 +40,7 @@ pub fn cases(family: &Family) -> String {
             units::duration(record.seconds),
             units::duration(record.eager_seconds),
             record.peer.clone(),
-            units::duration(record.peer_seconds),
+            units::peer_time(record),
             units::share(record),
             units::duration(record.setup_seconds),
             units::memory(record.peak_bytes),

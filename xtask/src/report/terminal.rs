@@ -14,7 +14,7 @@ pub fn table(records: &[Record]) -> String {
             units::duration(record.seconds),
             units::duration(record.eager_seconds),
             record.peer.clone(),
-            units::duration(record.peer_seconds),
+            units::peer_time(record),
             units::share(record),
             units::duration(record.setup_seconds),
             units::memory(record.peak_bytes),
@@ -28,6 +28,9 @@ pub fn table(records: &[Record]) -> String {
 /// One line of progress, with every peer's time.
 pub fn progress(record: &Record) -> String {
     let peers = record.peers.iter().map(|(peer, &seconds)| format!(", {peer} {}", units::duration(seconds)));
-    let ours = record.error.clone().unwrap_or_else(|| units::duration(record.seconds));
-    format!("{}: polykern {ours}{}", record.case, peers.collect::<String>())
+    let ours = match &record.error {
+        Some(error) => format!("FAILED ({error})"),
+        None => format!("polykern {}", units::duration(record.seconds)),
+    };
+    format!("{}: {ours}{}", record.case, peers.collect::<String>())
 }

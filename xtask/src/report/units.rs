@@ -17,6 +17,10 @@ pub fn duration(seconds: impl Into<Option<f64>>) -> String {
     })
 }
 
+pub fn peer_time(record: &Record) -> String {
+    duration((!record.peer.is_empty()).then_some(record.peer_seconds))
+}
+
 pub fn memory(bytes: Option<u64>) -> String {
     or_dash(bytes, |bytes| format!("{} MiB", bytes.div_ceil(1 << 20)))
 }
