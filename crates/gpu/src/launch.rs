@@ -162,13 +162,22 @@ impl Builder {
     /// Compiles the kernel if need be. `method` is for the explanation.
     pub fn finish(&self, gpu: &GpuDriver, groups: usize, method: impl Display) -> Result<Launch> {
         let traits = gpu.traits();
-        let bytes = 8 * (self.pointers.len() + 1 + self.words.len());
-        ensure!(bytes <= traits.argument_bytes, Unsupported, "its {bytes} bytes of arguments are too many");
+        let pointer_bytes = 8 * (self.pointers.len() + 2);
+        ensure!(pointer_bytes <= traits.argument_bytes, Unsupported, "it has too many operands");
+        // Numbers that do not fit among the arguments go into the source, at the price of a kernel for each size.
+        let fits = pointer_bytes + 8 * self.words.len() <= traits.argument_bytes;
+        let (last_parameter, baked) = match fits {
+            true => ("Numbers p", String::new()),
+            false => ("Word unused", self.words.iter().map(|word| format!(" (i64){word:#x}ul,")).collect()),
+        };
 
         let names = self.pointers.iter().map(|(name, ..)| name.as_str()).chain(self.reports_faults.then_some("fault"));
         let parameters: String = names.map(|name| format!("Bytes {name}, ")).collect();
         let Self { skeleton: Skeleton { name, parts }, definitions, fields, .. } = self;
-        let key = format!("// {name}\n{definitions}#define FIELDS{fields}\n#define PARAMETERS {parameters}Numbers p\n");
+        let key = format!(
+            "// {name}\n{definitions}#define FIELDS{fields}\n#define PARAMETERS {parameters}{last_parameter}\n"
+        );
+        let key = if fits { key } else { format!("{key}#define BAKED_NUMBERS{baked}\n") };
         let source =
             || format!("{}{key}{}{}", crate::kernels::device_macros(traits), crate::kernels::PRELUDE, parts.concat());
         Ok(Launch {
@@ -178,7 +187,7 @@ impl Builder {
                 .map_err(|error| error.within(format_args!("the {name} kernel")))?,
             groups: groups.clamp(1, MOST_GROUPS) as u32,
             pointers: self.pointers.iter().map(|&(_, slot, offset)| (slot, offset)).collect(),
-            words: self.words.clone(),
+            words: if fits { self.words.clone() } else { vec![0] },
             reports_faults: self.reports_faults,
             description: format!("{name}: {method}"),
         })

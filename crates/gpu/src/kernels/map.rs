@@ -55,7 +55,7 @@ pub fn plan_copy(gpu: &GpuDriver, steps: &mut Steps, copy: &Copy) -> Result<()> 
     let (bits, size) = (bits_type(input.dtype()), input.dtype().size() as isize);
     let mut outer = walk(&[output, input], &[]);
     let cols = outer.pop();
-    let rows = outer.pop_preferring(|axis| axis.steps[1] == size);
+    let rows = outer.pop_beside(cols.len, |axis| axis.steps[1] == size);
     if rows.steps[1] != size || cols.steps[1].abs() <= size || rows.len.min(cols.len) < 8 {
         let mut kernel = Builder::new(MAP);
         kernel.pointer("t0", output).pointer("t1", input).define("OPERANDS", 2).define("FORMULA", "");

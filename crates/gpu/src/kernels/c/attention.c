@@ -14,6 +14,7 @@
 #define EACH_QUERY(q) UNROLL for (int q = 0; q < QUERIES; q++) if (q < count)
 #define HEAD_OF(q) (kv_head * p.heads_per_key + (first_query + (q)) % p.heads_per_key)
 #define TOKEN_OF(q) ((first_query + (q)) / p.heads_per_key)
+#define QUERY_ROW(name, q) ROW_OF(name, sequence, HEAD_OF(q), TOKEN_OF(q))
 
 KERNEL(PARAMETERS) {
   SHARED real some_queries[QUERIES][DEPTH], scores[QUERIES][GROUP], room[FOLD_ROOM];
@@ -32,20 +33,21 @@ KERNEL(PARAMETERS) {
 
     i64 length = p.capacity;
     if (p.lengths_type != NONE) {
-      length = load_checked(lengths + sequence * p.lengths_step[0], p.lengths_type, p.capacity + 1, fault, FAULT_LENGTH);
+      Bytes at = lengths + sequence * p.lengths_step[0];
+      length = load_checked(at, p.lengths_type, p.capacity + 1, fault, FAULT_LENGTH);
     }
 #define SEEN_BY(q) (p.causal ? length - (p.tokens - 1 - TOKEN_OF(q)) : length)
     const i64 share = (LARGER(length, 0) + p.splits * GROUP - 1) / (p.splits * GROUP) * GROUP;
     i64 end = SMALLER((split + 1) * share, SEEN_BY(count - 1));
     if (THREAD < count) {
       seen[THREAD] = SEEN_BY(THREAD);
-      mask_at[THREAD] = ROW_OF(mask, sequence, HEAD_OF(THREAD), TOKEN_OF(THREAD)) - mask;
+      mask_at[THREAD] = QUERY_ROW(mask, THREAD) - mask;
     }
 #if REPAIR
     // The output is there already, and is computed again only where it is not finite.
     real damaged = 0;
     for (int q = 0; q < count && has_column; q++) {
-      Bytes at = ROW_OF(output, sequence, HEAD_OF(q), TOKEN_OF(q)) + (first_col + THREAD) * p.output_step[3];
+      Bytes at = QUERY_ROW(output, q) + (first_col + THREAD) * p.output_step[3];
       if (!(fabs(load_real(at, p.output_type)) < INFINITE)) damaged = 1;
     }
     if (fold_highest(damaged, GROUP, room) == 0) end = count = 0;
@@ -61,7 +63,7 @@ KERNEL(PARAMETERS) {
       for (i64 first = 0; first < p.width; first += DEPTH) {
         BARRIER();
         for (int col = THREAD % LANES_PER_QUERY; col < DEPTH && own_query < count; col += LANES_PER_QUERY) {
-          Bytes at = ROW_OF(queries, sequence, HEAD_OF(own_query), TOKEN_OF(own_query)) + (first + col) * p.queries_step[3];
+          Bytes at = QUERY_ROW(queries, own_query) + (first + col) * p.queries_step[3];
           some_queries[own_query][col] = first + col < p.width ? load_real(at, p.queries_type) : 0;
         }
         BARRIER();
@@ -115,16 +117,18 @@ KERNEL(PARAMETERS) {
     IN_SHARED real* parts = &scores[0][0];
     for (int q = 0; q < count; q++) {
       BARRIER();
-      UNROLL for (int other = 0; other < QUERIES; other++) if (other == q) EACH_LANE(k) parts[THREAD * RUN + k] = sums[other][k];
+      UNROLL for (int other = 0; other < QUERIES; other++) {
+        if (other == q) EACH_LANE(k) parts[THREAD * RUN + k] = sums[other][k];
+      }
       BARRIER();
       if (has_column) {
         real sum = 0;
         for (int part = THREAD; part < GROUP * RUN; part += column_lanes * RUN) sum += parts[part];
         if (p.splits == 1) {
-          Bytes to = ROW_OF(output, sequence, HEAD_OF(q), TOKEN_OF(q)) + (first_col + THREAD) * p.output_step[3];
+          Bytes to = QUERY_ROW(output, q) + (first_col + THREAD) * p.output_step[3];
           store_real(to, p.output_type, totals[q] == 0 ? 0 : sum / totals[q]);
         } else {
-          GLOBAL real* state = (GLOBAL real*)(ROW_OF(states, sequence, HEAD_OF(q), TOKEN_OF(q)) + split * p.states_step[3]);
+          GLOBAL real* state = (GLOBAL real*)(QUERY_ROW(states, q) + split * p.states_step[3]);
           state[first_col + THREAD] = sum;
           if (first_col + THREAD == 0) { state[p.value_width] = tops[q]; state[p.value_width + 1] = totals[q]; }
         }

@@ -12,4 +12,5 @@ DEVICE i64 find_page(Bytes table, i64 step, i64 type, i64 size, i64 count, i64* 
   return load_checked(table + entry * step, type, count, fault, FAULT_PAGE);
 }
 
-#define ROW_OF(name, first, second, third) (name + (first) * p.name##_step[0] + (second) * p.name##_step[1] + (third) * p.name##_step[2])
+#define ROW_OF(name, first, second, third)                                                                             \
+  (name + (first) * p.name##_step[0] + (second) * p.name##_step[1] + (third) * p.name##_step[2])

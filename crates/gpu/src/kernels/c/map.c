@@ -6,7 +6,7 @@ EACH_INPUT(DECLARE)
 EACH_OUTPUT(DECLARE)
 
 #define IS_WHOLE(operand, T)                                                                                           \
-  (count == RUN && STEP(main, operand, 0) == sizeof(T) &&                                                               \
+  (count == RUN && STEP(main, operand, 0) == sizeof(T) &&                                                              \
    IS_ALIGNED(t##operand + at[operand], SMALLER(16, RUN * sizeof(T))))
 #define ELEMENT(operand, T, k) AT(T, t##operand + at[operand] + (k) * STEP(main, operand, 0))
 

@@ -1,5 +1,5 @@
-// Loop 0 of `main` runs along the output's columns, loop 1 down its rows, and the others over the batch. The operands are
-// the output, the epilogue's inputs and indices, and then the two factors.
+// Loop 0 of `main` runs along the output's columns, loop 1 down its rows, and the others over the batch. The operands
+// are the output, the epilogue's inputs and indices, and then the two factors.
 
 #define A (OPERANDS)
 #define B (OPERANDS + 1)
@@ -10,7 +10,8 @@
 
 #if FEW_ROWS
 
-// `p.width` threads take the dot products of one column of `b`, which they read once and in order, with every row of `a`.
+// `p.width` threads take the dot products of one column of `b`, which they read once and in order, with every row of
+// `a`.
 KERNEL(PARAMETERS) {
   SHARED real room[FOLD_ROOM];
   const int width = (int)p.width, rows = (int)p.main_len[1];
@@ -22,9 +23,11 @@ KERNEL(PARAMETERS) {
 
     real sums[FEW_ROWS] = {0};
     for (i64 first = THREAD % width * RUN; first < depth; first += width * RUN) {
-      const Run right = load_run(b + at[B] + col * STEP(main, B, 0) + first * p.b_step, p.b_type, p.b_step, depth - first);
+      Bytes from_b = b + at[B] + col * STEP(main, B, 0) + first * p.b_step;
+      const Run right = load_run(from_b, p.b_type, p.b_step, depth - first);
       UNROLL for (int row = 0; row < FEW_ROWS; row++) if (row < rows) {
-        const Run left = load_run(a + at[A] + row * STEP(main, A, 1) + first * p.a_step, p.a_type, p.a_step, depth - first);
+        Bytes from_a = a + at[A] + row * STEP(main, A, 1) + first * p.a_step;
+        const Run left = load_run(from_a, p.a_type, p.a_step, depth - first);
         EACH_LANE(k) sums[row] += left.lane[k] * right.lane[k];
       }
     }
@@ -49,7 +52,8 @@ KERNEL(PARAMETERS) {
 #define SLAB 16
 
 // Neighbouring threads read neighbouring elements, whichever way those lie. What is outside the matrix is zero.
-DEVICE void load_slab(IN_SHARED real (*slab)[SIDE + 4], Bytes at, i64 type, i64 side_step, i64 sides, i64 depth_step, i64 depth) {
+DEVICE void load_slab(IN_SHARED real (*slab)[SIDE + 4], Bytes at, i64 type, i64 side_step, i64 sides,
+                      i64 depth_step, i64 depth) {
   const int along_depth = depth_step == (is_half(type) ? 2 : REAL_BYTES);
   UNROLL for (int part = 0; part < SIDE * SLAB / GROUP; part++) {
     const int number = part * GROUP + THREAD;

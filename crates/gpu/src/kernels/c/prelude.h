@@ -13,6 +13,7 @@
   // PoCL 3.1 lets groups share a local array that is passed to a function which stays a call.
   #define DEVICE static inline __attribute__((always_inline))
   #define GLOBAL __global
+  #define CONSTANT __constant
   #define SHARED __local
   #define IN_SHARED __local
   #define THREAD ((int)get_local_id(0))
@@ -26,6 +27,7 @@
   #define KERNEL extern "C" __global__ void __launch_bounds__(GROUP) entry
   #define DEVICE static __device__ inline
   #define GLOBAL
+  #define CONSTANT static __device__ const
   #define SHARED __shared__
   #define IN_SHARED
   #define THREAD ((int)threadIdx.x)
@@ -57,6 +59,10 @@ typedef struct { u32 part[2]; } u32x2;
 typedef struct { u64 part[2]; } u64x2;
 typedef GLOBAL u8* Bytes;
 typedef struct { FIELDS } Numbers;
+typedef struct { i64 value; } Word;
+#ifdef BAKED_NUMBERS
+  CONSTANT Numbers p = {BAKED_NUMBERS};
+#endif
 
 // The codes of element types.
 enum { NONE = -1, BOOL, U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64 };

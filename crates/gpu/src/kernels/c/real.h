@@ -4,9 +4,13 @@
 #if REAL_BYTES == 8
   typedef f64 real;
   #define real_of(word) f64_from_bits((u64)(word))
+  #define real_bits f64_bits
+  #define LEAST_NORMAL f64_from_bits((u64)1 << 52)
 #else
   typedef f32 real;
   #define real_of(word) f32_from_bits((u32)(word))
+  #define real_bits f32_bits
+  #define LEAST_NORMAL f32_from_bits(1u << 23)
 #endif
 
 // The elements that a thread moves at a time: 16 bytes of the narrowest type.

@@ -27,6 +27,7 @@ DEVICE Partial combine(Partial a, Partial b, i64 reduction) {
 
 #define INPUT(operand, T) AT(T, t##operand + at[operand])
 #define INDEX(operand) at[operand]
+#define GATHER(lanes_on) own = combine(own, room[THREAD + (lanes_on) * apart], p.reduction)
 
 KERNEL(PARAMETERS) {
   SHARED Partial room[GROUP];
@@ -62,12 +63,12 @@ KERNEL(PARAMETERS) {
     room[THREAD] = own;
     BARRIER();
     if (lane < 16) {
-      for (int other = 16; lane + other < width; other += 16) own = combine(own, room[THREAD + other * apart], p.reduction);
+      for (int other = 16; lane + other < width; other += 16) GATHER(other);
       room[THREAD] = own;
     }
     BARRIER();
     if (lane == 0 && number < p.outputs) {
-      for (int other = 1; other < SMALLER(width, 16); other++) own = combine(own, room[THREAD + other * apart], p.reduction);
+      for (int other = 1; other < SMALLER(width, 16); other++) GATHER(other);
       if (splits > 1) {
         partials[split * p.outputs + number] = own;
       } else if (p.reduction >= ARGMAX) {

@@ -2,7 +2,8 @@
 enum { OUTPUT, INPUT, POSITION, OPERANDS };
 
 #define VALUES_AT(name, operand, first) name + at[operand] + (first) * p.name##_step[3], p.name##_type, p.name##_step[3]
-#define ANGLES(table) load_run(table + position * p.table##_step[0] + pair * p.table##_step[1], p.table##_type, p.table##_step[1], count)
+#define ANGLES(table)                                                                                                  \
+  load_run(table + position * p.table##_step[0] + pair * p.table##_step[1], p.table##_type, p.table##_step[1], count)
 
 KERNEL(PARAMETERS) {
   const i64 turning = (p.pairs + RUN - 1) / RUN;

@@ -14,13 +14,7 @@ DEVICE wide load_setting(Bytes at, i64 type) {
 }
 
 // Keys order as logits do, with NaN as minus infinity and a single zero.
-#if REAL_BYTES == 8
-  #define SIGN 0x8000000000000000ul
-  #define real_bits f64_bits
-#else
-  #define SIGN 0x80000000ul
-  #define real_bits f32_bits
-#endif
+#define SIGN ((u64)1 << (8 * REAL_BYTES - 1))
 DEVICE u64 key_of(real x) {
   const u64 magnitude = real_bits(fabs(x != x ? (real)INFINITE : x));
   return x >= 0 ? SIGN + magnitude : SIGN - magnitude;
@@ -90,7 +84,9 @@ KERNEL(PARAMETERS) {
                     : !(share >= 0 && share <= 1) ? FAULT_TOP_P : 0;
     if (bad && THREAD == 0) report(fault, bad, number, 0);
 
-    Row row = {logits + number * p.logits_step[0], p.logits_type, p.logits_step[1], p.tokens, 0, (real)heat, 0, 0};
+    Row row = {logits + number * p.logits_step[0], p.logits_type, p.logits_step[1], p.tokens, 0, 0, 0, 0};
+    // An infinite temperature would make NaN of a logit of minus infinity.
+    row.temperature = SMALLER((real)heat, 2 / LEAST_NORMAL);
     u64 own_top = 0;
     i64 own_first = 0;
     for (i64 token = THREAD; token < row.len; token += GROUP) {
@@ -128,7 +124,8 @@ KERNEL(PARAMETERS) {
         searching = low < high;
       }
 
-      const u64 state = mix_bits((u64)load_integer(SETTING(seed))) + ((u64)load_integer(SETTING(steps)) + 1) * 0x9e3779b97f4a7c15ul;
+      const u64 draws = (u64)load_integer(SETTING(steps)) + 1;
+      const u64 state = mix_bits((u64)load_integer(SETTING(seed))) + draws * 0x9e3779b97f4a7c15ul;
       const wide uniform = (wide)(mix_bits(state) >> 11) / (wide)((u64)1 << 53);
       const wide ties = ceil((needed - above) / (stage == 0 ? 1 : weight_of(&row, low)));
       answer = crossing(&row, stage < 2 ? low : 0, stage < 2 ? (ties > 1 ? ties : 1) - (wide)0.5 : uniform, sums, room);

@@ -1,5 +1,6 @@
 // The operands are the updates, the target at index 0, and the indices. Updates that may collide stay in order within
-// one thread, with no atomics. So that there are enough threads, each of `p.classes` takes the indices with one remainder.
+// one thread, with no atomics. So that there are enough threads, each of `p.classes` takes the indices with one
+// remainder.
 
 KERNEL(PARAMETERS) {
   EACH_THREAD(item, p.lines * p.classes) {
