@@ -5,7 +5,7 @@
 //! has to wait.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 
 use polykern_core::backend::Queue;
 use polykern_core::{Error, Result};
@@ -24,6 +24,10 @@ pub struct Lane {
     awaited: Mutex<Vec<(Weak<Lane>, u64)>>,
     /// A fault that was collected when nobody could be told.
     unreported: Mutex<Option<Error>>,
+    /// Held while waiting for the queue, so that no thread returns before a fault that another one took has been kept.
+    settling: Mutex<()>,
+    /// Whether the queue's owner has taken it back. Histories outlive a stream, so they hold this to reach its queue.
+    detached: RwLock<bool>,
 }
 
 /// One submission.
@@ -92,6 +96,8 @@ impl Lane {
             completed: AtomicU64::new(0),
             awaited: Mutex::default(),
             unreported: Mutex::default(),
+            settling: Mutex::default(),
+            detached: RwLock::default(),
         })
     }
 
@@ -133,7 +139,9 @@ impl Lane {
         let is_other = |lane: &Weak<Lane>| lane.as_ptr() == Arc::as_ptr(&stamp.lane);
         if !awaited.iter().any(|(lane, number)| is_other(lane) && *number >= stamp.number) {
             let number = stamp.lane.queued.load(Ordering::Acquire);
-            self.queue.wait(&*stamp.lane.queue.mark()?)?;
+            if let Some(marker) = stamp.lane.unless_detached(|queue| queue.mark()) {
+                self.queue.wait(&*marker?)?;
+            }
             awaited.retain(|(lane, _)| !is_other(lane) && lane.strong_count() > 0);
             awaited.push((Arc::downgrade(&stamp.lane), number));
         }
@@ -142,17 +150,32 @@ impl Lane {
 
     /// Blocks until all submissions so far are done, and reports a fault in any of them once.
     pub fn synchronize(&self) -> Result<()> {
+        if self.synchronous {
+            return self.queue.synchronize();
+        }
         self.settle();
         self.report()
     }
 
     /// As [`synchronize`](Self::synchronize), keeping any fault for the next call of that.
-    pub fn settle(&self) {
+    fn settle(&self) {
         let number = self.queued.load(Ordering::Acquire);
-        if let Err(fault) = self.queue.synchronize() {
+        let _settling = lock(&self.settling);
+        if let Some(Err(fault)) = self.unless_detached(|queue| queue.synchronize()) {
             lock(&self.unreported).get_or_insert(fault);
         }
         self.completed.fetch_max(number, Ordering::AcqRel);
+    }
+
+    /// Waits for all submissions, and never touches the queue again. Nothing may be submitted from here on.
+    pub fn detach(&self) {
+        self.settle();
+        *self.detached.write().unwrap_or_else(PoisonError::into_inner) = true;
+    }
+
+    fn unless_detached<T>(&self, call: impl FnOnce(&dyn Queue) -> T) -> Option<T> {
+        let detached = self.detached.read().unwrap_or_else(PoisonError::into_inner);
+        (!*detached).then(|| call(self.queue()))
     }
 
     fn report(&self) -> Result<()> {

@@ -90,9 +90,12 @@ impl Recording {
         let uses = self.holds.values().map(|hold| (hold.buffer.history(), hold.access));
         // SAFETY: the operands were checked against their plans when recorded. They and the workspace are kept alive by
         // the holds, and other users are kept out by the locks and then by the histories.
-        stream.lane().submit(uses, |queue| unsafe {
+        let queued = stream.lane().submit(uses, |queue| unsafe {
             self.graph.as_ref().map_or_else(|| self.launch_each(queue), |graph| graph.launch(queue))
-        })
+        });
+        // Another device's pinned memory may keep no history, so it must be done with on return.
+        let untracked = || self.holds.values().any(|hold| hold.buffer.device() != here);
+        if !stream.lane().is_synchronous() && untracked() { queued.and(stream.synchronize()) } else { queued }
     }
 
     /// One line for each kernel that a replay launches.

@@ -13,7 +13,8 @@ use crate::{Operator, TensorRef, ops};
 /// An ordered line of work on one device. On the CPU, work is done by the time the call that queues it returns.
 ///
 /// On a GPU it runs in the background, and tensors keep it in order: reading one, or using it on another stream, waits
-/// for the work on it, and dropping one early is safe. A bad index is then reported by the next wait on the stream.
+/// for the work on it, and dropping one early is safe. A bad index is then reported once: by the next
+/// [`synchronize`](Self::synchronize) of the stream that met it, or by reading a tensor that this stream wrote last.
 ///
 /// ```
 /// use polykern::{DType, Device, Operator, ops};
@@ -110,7 +111,7 @@ impl Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         if self.foreign {
-            self.lane.settle();
+            self.lane.detach();
         }
     }
 }

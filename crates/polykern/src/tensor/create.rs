@@ -30,6 +30,10 @@ impl Tensor {
     /// `desc` is contiguous, and the caller writes every element before the tensor is read or handed out.
     #[inline]
     pub(crate) unsafe fn uninit(device: &Device, desc: &Desc) -> Result<Self> {
+        // Work in the background can fail after its output has been handed out, and stale bytes are no valid bools.
+        if desc.dtype() == DType::Bool && !device.lane().is_synchronous() {
+            return Self::zeroed(device, desc, desc.len());
+        }
         // SAFETY: the caller's contract.
         unsafe { Self::allocate(device, desc, desc.len(), Memory::Device) }
     }

@@ -342,6 +342,6 @@ fn a_bad_place() {
     assert_fails(Device::open(""), Place, &["device name"]);
     assert_fails(Device::open("cpu:4096"), Place, &["cpu:4096", "POLYKERN_CPU_DEVICES"]);
     assert_fails(Device::open("reference:1"), Place, &["reference:1", "is 1"]);
-    assert_fails(Device::open("abacus"), Place, &["abacus:0", "cpu, reference", "register_backend"]);
+    assert_fails(Device::open("abacus"), Place, &["abacus:0", "cpu, cuda, hip, opencl, reference", "register_backend"]);
     assert_fails(Device::open("mlu:0"), Place, &["mlu or cambricon"]);
 }

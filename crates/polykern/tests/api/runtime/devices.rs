@@ -73,12 +73,13 @@ fn tensors_and_workspaces_free_their_memory() -> Result<()> {
     assert_holds::<f32>(&device.zeros(DType::F32, [0])?, &[0], &[]);
     assert_eq!(counters.live_allocations.get(), 4);
 
-    // Adding 16-bit floats takes a workspace, which the stream keeps for the next call.
+    // Adding 16-bit floats takes a workspace, which the device keeps for the next call.
     for _ in 0..3 {
         Scatter::slices(0).accumulate().run(&stream, &mut [&mut sums], &[&others.1, &others.2])?;
         assert_eq!(counters.live_allocations.get(), 5);
     }
     drop((stream, sums, others));
+    device.release_spare_memory();
     assert_eq!(counters.live_allocations.get(), 0);
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Devices, memory, streams, plans and recordings.
 
+mod background;
 mod devices;
 mod environment;
 mod fallback;

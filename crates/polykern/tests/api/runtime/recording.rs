@@ -59,10 +59,12 @@ fn a_recording_keeps_dropped_tensors_alive_until_it_is_dropped() -> Result<()> {
     let (stream, x, mut y) = (device.stream()?, vector(&device, &[1, 2, 3])?, vector(&device, &[0, 0])?);
     let recording = stream.record(|stream| ops::Neg.run(stream, &mut [&mut y], &[&x.slice(0, 1..)?]))?;
     drop((x, stream));
+    device.release_spare_memory();
     assert_eq!(counters.live_allocations.get(), 2);
     recording.replay(&device.stream()?)?;
     assert_holds(&y, &[2], &[-2, -3]);
     drop(recording);
+    device.release_spare_memory();
     assert_eq!(counters.live_allocations.get(), 1);
     Ok(())
 }

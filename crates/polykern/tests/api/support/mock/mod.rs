@@ -1,21 +1,26 @@
-//! A back end that behaves as a GPU's does: the host cannot use its addresses, and queued work waits for a
-//! synchronisation. It computes with the reference's kernels, but declines softmax and fails to plan rotary embedding.
+//! A back end that behaves as a GPU's does: the host cannot use its addresses, and queued work runs only when a
+//! synchronisation forces it. It computes with the reference's kernels, but declines softmax and fails to plan rotary embedding.
 
-use std::any::Any;
+mod memory;
+mod queue;
+
+use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Once};
 
 use polykern::{Device, Result};
-use polykern_core::backend::{Address, Backend, DeviceInfo, Direction, Driver, Kernel, Marker, Memory, Planned, Queue};
-use polykern_core::error;
+use polykern_core::backend::{Address, Backend, DeviceInfo, Driver, Graph, Kernel, Memory, Planned, Queue};
 use polykern_core::host::HostQueue;
 use polykern_core::primitive::Primitive;
+use polykern_core::{ensure, error};
 use polykern_reference::ReferenceBackend;
 
-const DEVICES: usize = 64;
+use memory::Use;
+use queue::MockQueue;
 
-/// Set in every device address, so that the host faults if it follows one.
-const DEVICE_BIT: usize = 1 << 54;
+const DEVICES: usize = 64;
+/// The bytes that each device has.
+pub const MEMORY: usize = 1 << 20;
 
 /// What one device has now, or has done so far.
 pub struct Counters {
@@ -23,6 +28,12 @@ pub struct Counters {
     pub live_kernels: Counter,
     pub plans: Counter,
     pub transfers: Counter,
+    /// Kernels, copies and fills that are queued and have not run.
+    pub waiting: Counter,
+    /// How often a queue was told to wait for another.
+    pub waits: Counter,
+    pub graph_launches: Counter,
+    bytes: Counter,
 }
 
 pub struct Counter(AtomicUsize);
@@ -41,7 +52,16 @@ static COUNTERS: [Counters; DEVICES] = [const {
     const fn zero() -> Counter {
         Counter(AtomicUsize::new(0))
     }
-    Counters { live_allocations: zero(), live_kernels: zero(), plans: zero(), transfers: zero() }
+    Counters {
+        live_allocations: zero(),
+        live_kernels: zero(),
+        plans: zero(),
+        transfers: zero(),
+        waiting: zero(),
+        waits: zero(),
+        graph_launches: zero(),
+        bytes: zero(),
+    }
 }; DEVICES];
 
 /// Opens a device that no other test uses.
@@ -70,35 +90,39 @@ impl Backend for Named {
     }
 }
 
-/// The host's address for `address`, which must be of the kind that the caller claims.
-fn on_host(address: Address, is_device_memory: bool) -> Address {
-    let as_claimed = (address.0.addr() & DEVICE_BIT != 0) == is_device_memory;
-    assert!(as_claimed || address == Address::EMPTY, "host and device memory were mixed up");
-    Address(address.0.map_addr(|address| address & !DEVICE_BIT))
-}
-
 struct MockDriver(&'static Counters);
 
 // SAFETY: it is the reference behind other addresses, and says that the host cannot use them.
 unsafe impl Driver for MockDriver {
     fn describe(&self) -> DeviceInfo {
-        DeviceInfo { name: "Mock".into(), host_memory: false, ..DeviceInfo::default() }
+        DeviceInfo { name: "Mock".into(), memory: Some(MEMORY as u64), host_memory: false, ..DeviceInfo::default() }
     }
 
     fn allocate(&self, bytes: usize, memory: Memory) -> Result<Address> {
-        let address = ReferenceBackend.allocate(bytes, memory)?;
+        ensure!(bytes <= MEMORY - self.0.bytes.get(), OutOfMemory, "the mock has no {bytes} bytes left");
         self.0.live_allocations.add(1);
-        Ok(if memory == Memory::Device { Address(address.0.map_addr(|address| address | DEVICE_BIT)) } else { address })
+        self.0.bytes.add(bytes as isize);
+        memory::allocate(bytes, memory)
     }
 
     unsafe fn free(&self, address: Address, bytes: usize, memory: Memory) {
         self.0.live_allocations.add(-1);
+        self.0.bytes.add(-(bytes as isize));
         // SAFETY: the caller's contract.
-        unsafe { ReferenceBackend.free(on_host(address, memory == Memory::Device), bytes, memory) }
+        unsafe { memory::free(address, bytes, memory) }
     }
 
     fn queue(&self) -> Result<Box<dyn Queue>> {
-        Ok(Box::new(MockQueue { waiting: Mutex::default(), counters: self.0 }))
+        Ok(Box::new(MockQueue::new(self.0)))
+    }
+
+    unsafe fn foreign_queue(&self, handle: *mut c_void) -> Result<Box<dyn Queue>> {
+        // SAFETY: the caller's contract.
+        Ok(Box::new(unsafe { MockQueue::foreign(handle) }))
+    }
+
+    fn capture(&self, launches: &dyn Fn(&dyn Queue) -> Result<()>) -> Result<Option<Box<dyn Graph>>> {
+        MockQueue::capture(self.0, launches).map(Some)
     }
 
     fn plan(&self, primitive: &Primitive) -> Result<Planned> {
@@ -131,58 +155,15 @@ impl Kernel for MockKernel {
 
     unsafe fn launch(&self, queue: &dyn Queue, slots: &[Address]) -> Result<()> {
         let (kernel, mut host_slots) = (self.kernel.clone(), slots.to_vec());
-        self.slots.iter().for_each(|&slot| host_slots[slot] = on_host(slots[slot], true));
-        let queue: &MockQueue = (queue as &dyn Any).downcast_ref().expect("a queue of this driver");
+        let uses = Vec::from_iter(self.slots.iter().map(|&slot| Use::of(slots[slot], true)));
+        self.slots.iter().zip(&uses).for_each(|(&slot, used)| host_slots[slot] = used.on_host);
         // SAFETY: the caller's contract, which lasts until the work is done.
-        queue.push(move || unsafe { kernel.launch(&HostQueue, &host_slots) })
+        MockQueue::of(queue).push(uses, move || unsafe { kernel.launch(&HostQueue, &host_slots) })
     }
 }
 
 impl Drop for MockKernel {
     fn drop(&mut self) {
         self.counters.live_kernels.add(-1);
-    }
-}
-
-type Work = Box<dyn FnOnce() -> Result<()> + Send>;
-
-struct MockQueue {
-    waiting: Mutex<Vec<Work>>,
-    counters: &'static Counters,
-}
-
-impl MockQueue {
-    fn push(&self, work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
-        self.waiting.lock().unwrap().push(Box::new(work));
-        Ok(())
-    }
-}
-
-impl Queue for MockQueue {
-    fn is_synchronous(&self) -> bool {
-        false
-    }
-
-    unsafe fn copy(&self, to: Address, from: Address, bytes: usize, direction: Direction) -> Result<()> {
-        let to = on_host(to, direction != Direction::DeviceToHost);
-        let from = on_host(from, direction != Direction::HostToDevice);
-        self.counters.transfers.add(1);
-        // SAFETY: the caller's contract, which lasts until the copy is done.
-        self.push(move || unsafe { HostQueue.copy(to, from, bytes, direction) })
-    }
-
-    unsafe fn fill(&self, to: Address, value: u8, bytes: usize) -> Result<()> {
-        let to = on_host(to, true);
-        // SAFETY: as in `copy`.
-        self.push(move || unsafe { HostQueue.fill(to, value, bytes) })
-    }
-
-    fn mark(&self) -> Result<Box<dyn Marker>> {
-        self.synchronize()?;
-        HostQueue.mark()
-    }
-
-    fn synchronize(&self) -> Result<()> {
-        self.waiting.lock().unwrap().drain(..).try_for_each(|work| work())
     }
 }
