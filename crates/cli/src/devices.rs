@@ -19,7 +19,9 @@ pub struct Listing {
 struct Backend {
     name: String,
     devices: Vec<DeviceSummary>,
-    /// Why the back end, or one of its devices, cannot be used.
+    /// What was looked for, if the machine does not have this back end.
+    absent: Option<String>,
+    /// Why the back end, or one of its devices, cannot be used although it is there.
     problems: Vec<String>,
 }
 
@@ -33,11 +35,13 @@ fn survey(BackendStatus { name, devices: count }: BackendStatus) -> Result<Backe
         let place = Place::new(&name, index)?;
         Device::at(&place).map_err(|error| error.within(place))
     };
+    let absent = count.as_ref().err().filter(|error| error.kind() == ErrorKind::Place).map(Error::to_string);
     let opened: Vec<Result<Device, Error>> = match count {
         Ok(count) => (0..count).map(open).collect(),
+        Err(_) if absent.is_some() => Vec::new(),
         Err(error) => vec![Err(error)],
     };
-    let mut backend = Backend { name, devices: Vec::new(), problems: Vec::new() };
+    let mut backend = Backend { name, devices: Vec::new(), absent, problems: Vec::new() };
     for device in opened {
         match device {
             Ok(device) => backend.devices.push((&device).into()),
@@ -53,10 +57,12 @@ impl Report for Listing {}
 
 impl fmt::Display for Listing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Backend { name, devices, problems } in &self.backends {
+        for Backend { name, devices, absent, problems } in &self.backends {
             devices.iter().try_for_each(|device| writeln!(f, "{device}"))?;
             problems.iter().try_for_each(|problem| writeln!(f, "{name}  unusable: {problem}"))?;
-            if devices.is_empty() && problems.is_empty() {
+            if let Some(looked_for) = absent {
+                writeln!(f, "{name}  absent: {looked_for}")?;
+            } else if devices.is_empty() && problems.is_empty() {
                 writeln!(f, "{name}  no devices")?;
             }
         }

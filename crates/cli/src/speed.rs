@@ -9,15 +9,19 @@ use serde::Serialize;
 /// Devices do not say how large their cache is. This is what one core of a recent processor can reach.
 const CACHE_BYTES: f64 = (32 << 20) as f64;
 
-/// The seconds that one call of `work`, which uses `stream`, takes.
+/// The seconds that one call of `work`, which uses `stream`, takes on the device. Work that fails there has no time.
 pub fn time(stream: &Stream, work: impl FnOnce() -> Result<()>) -> Result<f64> {
     let start = stream.event()?;
     work()?;
-    Ok(stream.event()?.elapsed_since(&start)?.as_secs_f64())
+    let end = stream.event()?;
+    stream.synchronize()?;
+    Ok(end.elapsed_since(&start)?.as_secs_f64())
 }
 
 /// The median [`time`] of as many calls as `budget` allows, and at least three.
 pub fn median_time(stream: &Stream, budget: Duration, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    // A first call also waits for its inputs to be made, and some drivers finish compiling only then.
+    time(stream, &mut work)?;
     let (start, mut samples) = (Instant::now(), Vec::new());
     while samples.len() < 3 || start.elapsed() < budget {
         samples.push(time(stream, &mut work)?);

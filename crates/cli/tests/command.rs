@@ -46,6 +46,27 @@ fn devices_lists_each_back_end_and_the_default() {
 }
 
 #[test]
+fn devices_says_what_was_looked_for_where_a_back_end_is_absent() {
+    let (text, listing) = (stdout(&mut polykern("devices")), json(&mut polykern("devices")));
+    for name in ["cuda", "hip", "opencl"] {
+        let backend = listing["backends"].as_array().unwrap().iter().find(|backend| backend["name"] == name).unwrap();
+        match backend["absent"].as_str() {
+            Some(reason) => assert!(!reason.is_empty() && text.contains(&format!("\n{name}  absent: {reason}\n"))),
+            None => assert!(text.contains(&format!("\n{name}:0 ")) || backend["problems"][0].is_string(), "{text}"),
+        }
+    }
+}
+
+#[test]
+fn check_shares_its_cases_among_shards_and_jobs() {
+    let passed = |options: &str| {
+        json(&mut polykern(&format!("check rope/bf16/ --device reference {options}")))["passed"].as_u64().unwrap()
+    };
+    assert_eq!(passed("--shard 1/2 --jobs 3") + passed("--shard 2/2 --jobs 9999"), passed(""));
+    assert_eq!(passed("--sample 3"), 3);
+}
+
+#[test]
 fn check_counts_the_cases_that_match() {
     let filter = "rope/bf16/";
     let count = polykern_conformance::cases().iter().filter(|case| case.name().contains(filter)).count();
@@ -119,6 +140,11 @@ fn bad_usage_has_status_2() {
         ("dmeo", "demo"),
         ("demo --device cpu:x", "device number"),
         ("check no-such-case", "matmul"),
+        ("check --shard 0/2", "from 1 to N"),
+        ("check --shard 3/2", "from 1 to N"),
+        ("check --shard 2", "I/N"),
+        ("check --sample 0", "--sample"),
+        ("check --jobs 0", "--jobs"),
         ("bench", "matmul"),
         ("bench matmul -m 0", "above 0"),
         ("bench matmul --dtype f31", "f31"),

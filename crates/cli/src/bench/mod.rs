@@ -125,7 +125,9 @@ pub fn run(options: &Options) -> Result<Measurement> {
     let device = options.device.open()?;
     let stream = device.stream()?;
     let bench = &mut Bench { stream: &stream, dtype: options.dtype, random: Random::new(&device) };
-    let Workload { call, operands, work } = set_up(&options.operator, bench).map_err(|error| match error.kind() {
+    // A GPU finds a bad setting only as it runs.
+    let workload = set_up(&options.operator, bench).and_then(|workload| device.synchronize().map(|()| workload));
+    let Workload { call, operands, work } = workload.map_err(|error| match error.kind() {
         // The options chose every shape, type and setting.
         ErrorKind::Shape | ErrorKind::Type | ErrorKind::Argument | ErrorKind::Overflow => {
             anyhow::Error::new(BadUsage(error.to_string()))
@@ -134,7 +136,9 @@ pub fn run(options: &Options) -> Result<Measurement> {
     })?;
 
     // A short call is timed in batches of about a millisecond, so that reading the clock does not count.
-    let once = speed::time(&stream, || call.replay(&stream))?;
+    let time_one = || speed::time(&stream, || call.replay(&stream));
+    // The first call is slow for reasons of its own.
+    let once = time_one()?.min(time_one()?);
     let repeats = (1e-3 / once).clamp(1.0, 1000.0) as u32;
     let batch = stream.record(|stream| (0..repeats).try_for_each(|_| call.replay(stream)))?;
     let seconds = speed::median_time(&stream, options.seconds, || batch.replay(&stream))? / f64::from(repeats);
