@@ -4,6 +4,9 @@
 //! is missing, damaged or refused by the driver is compiled again. The cache is disposable, so failing to write it is
 //! no error.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 use std::fmt::Write as _;
 use std::fs;
