@@ -4,6 +4,7 @@
 //! beside the Rust that plans it. `vendor` holds the three thin drivers, which are loaded at run time, so a program
 //! starts normally where none is installed.
 
+pub mod blas;
 mod compiler;
 mod device;
 mod kernels;

@@ -16,7 +16,7 @@ const WRITE: &Skeleton = skeleton!("cache write": "real.h", "cache.h", "cache_wr
 const QUERIES: usize = 8;
 const COLUMNS: usize = 256;
 
-fn shape_of(operand: &Operand) -> [usize; 4] {
+pub fn shape_of(operand: &Operand) -> [usize; 4] {
     std::array::from_fn(|axis| operand.shape()[axis])
 }
 
@@ -30,7 +30,11 @@ fn describe_cache(kernel: &mut Builder, cache: &Operand, pages: Option<&Operand>
 }
 
 pub fn plan(gpu: &GpuDriver, steps: &mut Steps, attention: &Attention) -> Result<()> {
-    plan_portable(gpu, steps, attention, false)
+    let Some(decomposed) = crate::blas::plan_attention(gpu, attention)? else {
+        return plan_portable(gpu, steps, attention, false);
+    };
+    *steps = decomposed;
+    Ok(())
 }
 
 /// With `repair`, the output has been computed another way, and is computed again only where it is not finite.

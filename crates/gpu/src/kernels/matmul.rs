@@ -17,7 +17,11 @@ const FEW_ROWS: usize = 8;
 const SIDE: usize = 64;
 
 pub fn plan(gpu: &GpuDriver, steps: &mut Steps, product: &Matmul) -> Result<()> {
-    plan_portable(gpu, steps, product)
+    let rows = product.output.shape()[product.output.rank() - 2];
+    let by_vendor = if rows > FEW_ROWS { crate::blas::plan_matmul(gpu, product)? } else { None };
+    let Some(by_vendor) = by_vendor else { return plan_portable(gpu, steps, product) };
+    *steps = by_vendor;
+    Ok(())
 }
 
 fn plan_portable(gpu: &GpuDriver, steps: &mut Steps, product: &Matmul) -> Result<()> {
