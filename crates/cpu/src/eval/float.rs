@@ -47,6 +47,15 @@ macro_rules! pass {
             // SAFETY: the contract of a `Pass`.
             unsafe {
                 vectorized!(V, for row in 0..rows {
+                    // Rows of one vector at most need no loop, and so no copies.
+                    if cols <= V::LANES {
+                        $(
+                            let at = $source.row::<V::Elem>(row);
+                            let $source = if $source.col == 0 { V::splat(*at) } else { V::load_some(at, cols) };
+                        )+
+                        V::store_some($body, to.row(row), cols);
+                        continue;
+                    }
                     let to = to.row::<V::Elem>(row);
                     $(
                         let mut copies = V::zero();
