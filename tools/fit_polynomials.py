@@ -57,17 +57,28 @@ FITS = [
         exp2_slope,
         {"f32": (-0.5, 0.5, 6), "f64": (-0.5, 0.5, 12)},
     ),
-    Fit("ROUGH_EXP2", "The same, to 12 bits", exp2_slope, {"f32": (-0.5, 0.5, 3), "f64": (-0.5, 0.5, 3)}),
+    Fit(
+        "ROUGH_EXP2",
+        "The same, to 12 bits",
+        exp2_slope,
+        {"f32": (-0.5, 0.5, 3), "f64": (-0.5, 0.5, 3)},
+    ),
     Fit(
         "LOG",
         "`(2 * atanh(s) / s - 2) / z`, where `z = s^2` and `|s| <= 3 - sqrt(8)`",
-        lambda z: (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z if z > 1e-40 else mp.mpf(2) / 3,
+        lambda z: (
+            (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z
+            if z > 1e-40
+            else mp.mpf(2) / 3
+        ),
         {"f32": (0, 0.02944, 3), "f64": (0, 0.02944, 7)},
     ),
     Fit(
         "ERF",
         "`erf(x) / x - 1` in `z = x^2`, for `|x| <= 1`",
-        lambda z: (mp.erf(mp.sqrt(z)) / mp.sqrt(z) if z > 1e-40 else 2 / mp.sqrt(mp.pi)) - 1,
+        lambda z: (
+            (mp.erf(mp.sqrt(z)) / mp.sqrt(z) if z > 1e-40 else 2 / mp.sqrt(mp.pi)) - 1
+        ),
         {"f32": (0, 1, 7), "f64": (0, 1, 13)},
     ),
     Fit(
@@ -90,9 +101,13 @@ def literal(value: Any, dtype: str) -> str:
 def print_tail_table() -> None:
     def piece(number: int) -> Any:
         reach = [-TAIL_PIECE / 2, TAIL_PIECE / 2]
-        return mp.chebyfit(lambda d: -mp.ncdf(-(number * TAIL_PIECE + d)), reach, TAIL_TERMS)
+        return mp.chebyfit(
+            lambda d: -mp.ncdf(-(number * TAIL_PIECE + d)), reach, TAIL_TERMS
+        )
 
-    print(f"\n/// Column `i` is minus the normal distribution's tail beyond `{TAIL_PIECE} * i + d`, in `d`.")
+    print(
+        f"\n/// Column `i` is minus the normal distribution's tail beyond `{TAIL_PIECE} * i + d`, in `d`."
+    )
     print("#[allow(clippy::approx_constant)]")
     print(f"pub const NORMAL_TAIL: [[f32; 32]; {TAIL_TERMS}] = [")
     for row in zip(*map(piece, range(32)), strict=True):
@@ -101,7 +116,9 @@ def print_tail_table() -> None:
 
 
 def main() -> None:
-    print("//! Written by `tools/fit_polynomials.py`. Coefficients run from the highest power down.\n")
+    print(
+        "//! Written by `tools/fit_polynomials.py`. Coefficients run from the highest power down.\n"
+    )
     print("/// The polynomials of the math functions, at one precision.")
     print("pub trait Coefficients: Sized + 'static {")
     for fit in FITS:
@@ -111,9 +128,13 @@ def main() -> None:
         print(f"\n#[allow(clippy::approx_constant)]\nimpl Coefficients for {dtype} {{")
         for fit in FITS:
             low, high, count = fit.domains[dtype]
-            coefficients, error = mp.chebyfit(fit.function, [low, high], count, error=True)
+            coefficients, error = mp.chebyfit(
+                fit.function, [low, high], count, error=True
+            )
             print(f"// Within {float(error):.1e}.")
-            print(f"const {fit.name}: &[Self] = &[{', '.join(literal(c, dtype) for c in coefficients)}];")
+            print(
+                f"const {fit.name}: &[Self] = &[{', '.join(literal(c, dtype) for c in coefficients)}];"
+            )
         print("}")
     print_tail_table()
 

@@ -83,10 +83,10 @@ impl Office {
             mailbox.cursor.store(share_start(seat) + 1, Relaxed);
             mailbox.end.store(share_start(seat + 1), Relaxed);
         }
-        for seat in 1..seats {
+        for (seat, mailbox) in mailboxes.iter().enumerate().skip(1) {
             // SAFETY: the mailbox is idle, so its worker does not read the order.
-            unsafe { *mailboxes[seat].order.get() = Some(order(seat)) };
-            mailboxes[seat].state.store(POSTED, Release);
+            unsafe { *mailbox.order.get() = Some(order(seat)) };
+            mailbox.state.store(POSTED, Release);
             if self.asleep[seat].load(Relaxed) {
                 workers.wake(seat - 1);
             }

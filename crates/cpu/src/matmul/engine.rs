@@ -4,7 +4,7 @@ use polykern_core::DType;
 use polykern_core::backend::Address;
 use polykern_simd::{Isa, Vector, with_vectors};
 
-use super::factor::{DotPairs, Factor, Native, Widened, WidenedPairs};
+use super::factor::{Factor, Native, Widened, WidenedPairs};
 use super::{dots, tiles};
 use crate::blocks::Block;
 
@@ -69,7 +69,7 @@ impl Engine {
     pub fn packed(isa: Isa, dtype: DType, dot_pairs: bool) -> Self {
         #[cfg(target_arch = "x86_64")]
         if dtype == DType::BF16 && dot_pairs && isa.has_bf16_pairs() {
-            return Self::of::<DotPairs<polykern_simd::types::F32x16>>(DType::BF16, "bf16 dot products");
+            return Self::of::<super::factor::DotPairs<polykern_simd::types::F32x16>>(DType::BF16, "bf16 dot products");
         }
         let _ = dot_pairs;
         match dtype {

@@ -81,8 +81,10 @@ impl<S: Single> Factor for WidenedPairs<S> {
 }
 
 /// The same pairs, multiplied as they are by pairs from a `bf16` left-hand side.
+#[cfg(target_arch = "x86_64")]
 pub struct DotPairs<S>(PhantomData<S>);
 
+#[cfg(target_arch = "x86_64")]
 impl<S: Single> Factor for DotPairs<S> {
     type Vector = S;
     const LANE_BYTES: usize = 4;
