@@ -41,39 +41,72 @@ impl Stamp {
     fn is_pending(&self) -> bool {
         self.lane.completed.load(Ordering::Acquire) < self.number
     }
+
+    /// Whether it may have met a fault that nobody has been told of.
+    fn is_in_doubt(&self) -> bool {
+        self.is_pending() || lock(&self.lane.unreported).is_some()
+    }
+
+    fn wait(&self) -> Result<()> {
+        if self.is_pending() { self.lane.synchronize() } else { self.lane.report() }
+    }
 }
 
-/// The last work on a block of memory: its writer, and on each lane its last reader since.
+type Stamps = SmallVec<[Stamp; 1]>;
+
+/// Adds a submission to a list that has only the last one of each lane.
+fn include(stamps: &mut Stamps, lane: &Arc<Lane>, number: u64) {
+    match stamps.iter_mut().find(|stamp| Arc::ptr_eq(&stamp.lane, lane)) {
+        Some(stamp) => stamp.number = stamp.number.max(number),
+        None => stamps.push(Stamp { lane: lane.clone(), number }),
+    }
+}
+
 #[derive(Default)]
-pub struct History(Mutex<(Option<Stamp>, SmallVec<[Stamp; 1]>)>);
+struct Uses {
+    writer: Option<Stamp>,
+    /// Since the writer.
+    readers: Stamps,
+    /// Work on other lanes that the contents were made from. A fault in it spoils them too.
+    sources: Stamps,
+}
+
+/// The last work on a block of memory.
+#[derive(Default)]
+pub struct History(Mutex<Uses>);
 
 impl History {
     /// Calls `wait` for each submission that has to come before `access`.
     fn each_conflict(&self, access: Access, wait: impl FnMut(&Stamp) -> Result<()>) -> Result<()> {
-        let (writer, readers) = &*lock(&self.0);
+        let Uses { writer, readers, .. } = &*lock(&self.0);
         writer.iter().chain(readers.iter().filter(|_| access == Access::Write)).try_for_each(wait)
     }
 
-    fn note(&self, access: Access, lane: &Arc<Lane>, number: u64) {
-        let (writer, readers) = &mut *lock(&self.0);
-        let stamp = || Stamp { lane: lane.clone(), number };
+    /// Adds to `sources` the doubtful work, on lanes other than `lane`, that made the contents.
+    fn trace(&self, lane: &Arc<Lane>, sources: &mut Stamps) {
+        let uses = lock(&self.0);
+        let elsewhere = uses.writer.iter().chain(&uses.sources).filter(|stamp| !Arc::ptr_eq(&stamp.lane, lane));
+        elsewhere.filter(|stamp| stamp.is_in_doubt()).for_each(|stamp| include(sources, &stamp.lane, stamp.number));
+    }
+
+    fn note(&self, access: Access, lane: &Arc<Lane>, number: u64, sources: &Stamps) {
+        let mut uses = lock(&self.0);
         if access == Access::Write {
-            *writer = Some(stamp());
-            readers.clear();
-        } else if let Some(reader) = readers.iter_mut().find(|reader| Arc::ptr_eq(&reader.lane, lane)) {
-            reader.number = reader.number.max(number);
+            *uses = Uses {
+                writer: Some(Stamp { lane: lane.clone(), number }),
+                readers: Stamps::new(),
+                sources: sources.clone(),
+            };
         } else {
-            readers.retain(|reader| reader.is_pending());
-            readers.push(stamp());
+            uses.readers.retain(|reader| reader.is_pending());
+            include(&mut uses.readers, lane, number);
         }
     }
 
-    /// Blocks until the host may have this `access`, and reports any fault in the work waited for.
+    /// Blocks until the host may have this `access`, and reports any fault in the work that made the contents.
     pub fn wait(&self, access: Access) -> Result<()> {
-        self.each_conflict(
-            access,
-            |stamp| if stamp.is_pending() { stamp.lane.synchronize() } else { stamp.lane.report() },
-        )
+        self.each_conflict(access, Stamp::wait)?;
+        lock(&self.0).sources.iter().try_for_each(Stamp::wait)
     }
 
     /// Blocks until nothing uses the memory. Faults are kept for their lane's next synchronisation.
@@ -123,10 +156,12 @@ impl Lane {
             return work(self.queue());
         }
         uses.clone().try_for_each(|(history, access)| history.each_conflict(access, |stamp| self.follow(stamp)))?;
+        let mut sources = Stamps::new();
+        uses.clone().for_each(|(history, _)| history.trace(self, &mut sources));
         // Even work that fails may have queued a part of itself.
         let queued = work(self.queue());
         let number = self.queued.fetch_add(1, Ordering::AcqRel) + 1;
-        uses.for_each(|(history, access)| history.note(access, self, number));
+        uses.for_each(|(history, access)| history.note(access, self, number, &sources));
         queued
     }
 

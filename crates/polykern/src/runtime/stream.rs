@@ -14,7 +14,7 @@ use crate::{Operator, TensorRef, ops};
 ///
 /// On a GPU it runs in the background, and tensors keep it in order: reading one, or using it on another stream, waits
 /// for the work on it, and dropping one early is safe. A bad index is then reported once: by the next
-/// [`synchronize`](Self::synchronize) of the stream that met it, or by reading a tensor that this stream wrote last.
+/// [`synchronize`](Self::synchronize) of the stream that met it, or by reading any tensor made from that call's output.
 ///
 /// ```
 /// use polykern::{DType, Device, Operator, ops};

@@ -36,6 +36,16 @@ fn reading_the_output_reports_it_even_after_its_stream_is_gone() -> Result<()> {
 }
 
 #[test]
+fn reading_what_other_streams_made_of_the_output_reports_it() -> Result<()> {
+    let (device, _) = mock::open();
+    let mut picked = bad_look_up(&device, &device.stream()?)?;
+    append(&device.stream()?, &mut picked, 1)?;
+    let doubled = polykern::add(&picked, &picked)?;
+    assert_fails(doubled.to_vec::<i32>(), ErrorKind::Index, &["0..2", "9"]);
+    Ok(())
+}
+
+#[test]
 fn a_fault_met_while_freeing_memory_is_kept() -> Result<()> {
     let (device, counters) = mock::open();
     let stream = device.stream()?;
