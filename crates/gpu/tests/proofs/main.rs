@@ -1,7 +1,7 @@
 //! What can be shown of the CUDA and HIP back ends without a GPU.
 //!
 //! ```sh
-//! eval "$(.ci/gpu-tools.sh)"
+//! eval "$(.ci/run gpu)"
 //! POLYKERN_REQUIRE_PROOFS=1 cargo test --package polykern-gpu --test proofs
 //! ```
 //!
