@@ -1,12 +1,8 @@
 //! What can be shown of the CUDA and HIP back ends without a GPU.
 //!
-//! ```sh
-//! eval "$(.ci/run gpu)"
-//! POLYKERN_REQUIRE_PROOFS=1 cargo test --package polykern-gpu --test proofs
-//! ```
-//!
-//! Without that variable the slow proofs are skipped, and so are those whose tool is missing; each says so. With it, a
-//! missing tool is a failure. `POLYKERN_ALL_CASES=1` runs the whole conformance list on the stand-in driver.
+//! `.ci/run gpu` installs the tools and runs these with `POLYKERN_REQUIRE_PROOFS=1`, which makes a missing tool a
+//! failure. Without that variable the slow proofs are skipped, and so are those whose tool is missing; each says so.
+//! `POLYKERN_ALL_CASES=1` runs the whole conformance list on the stand-in driver.
 
 mod compile;
 mod gate;
