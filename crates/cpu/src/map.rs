@@ -16,6 +16,8 @@ use crate::memory::with_scratch;
 
 /// The rows and columns of a tile when an operand has to be transposed. Both sides then use whole cache lines.
 const TRANSPOSED_TILE: [usize; 2] = [32, 128];
+/// Tasks are given whole bands of tiles if each gets at least this many, which keeps their shares nearly even.
+const FEWEST_BANDS: usize = 4;
 /// Shorter rows have too few whole cache lines for streaming stores.
 const SHORTEST_STREAMED_ROW: usize = 256;
 
@@ -24,6 +26,8 @@ struct MapKernel {
     grid: Grid,
     evaluator: Evaluator,
     tasks: usize,
+    /// How many consecutive tiles always go to the same task.
+    band: usize,
     streamed: bool,
     /// The inputs whose next tile is prefetched, each with its element size.
     fetched: SmallVec<[(usize, usize); 2]>,
@@ -88,11 +92,15 @@ fn plan_formula(cpu: &Arc<Cpu>, formula: &Formula, outputs: &[Operand], inputs: 
         grid.cut([least_rows * least_cols / tile_cols, tile_cols]);
     }
 
+    // Tasks that met within a band would both write a cache line of each of its rows, unless the rows are aligned.
+    let (tasks, across) = (tasks.min(grid.tiles()), grid.tiles_across());
+    let band = if transposed(&rows) && grid.tiles() / across >= FEWEST_BANDS * tasks { across } else { 1 };
+
     // The processor does not foresee the jumps between the tiles of a transposed operand.
     let fetches = transposed(&rows) && cpu.streams(bytes) && !one_pass;
     let fetched = operands.iter().enumerate().skip(outputs.len()).filter(|_| fetches);
     let fetched = fetched.map(|(number, input)| (number, input.dtype().size())).collect();
-    Box::new(MapKernel { fetched, cpu: cpu.clone(), tasks: tasks.min(grid.tiles()), grid, evaluator, streamed })
+    Box::new(MapKernel { fetched, cpu: cpu.clone(), tasks, band, grid, evaluator, streamed })
 }
 
 impl Kernel for MapKernel {
@@ -111,7 +119,8 @@ impl Kernel for MapKernel {
                 // SAFETY: the launch's contract; tasks get different tiles, and outputs do not overlap themselves.
                 unsafe {
                     evaluator.prepare(&mut table, scratch, grid.tile());
-                    let tiles = part_of(grid.tiles(), self.tasks, task);
+                    let bands = part_of(grid.tiles() / self.band, self.tasks, task);
+                    let tiles = bands.start * self.band..bands.end * self.band;
                     let mut upcoming = (!self.fetched.is_empty()).then(|| grid.visit(tiles.start + 1..tiles.end));
                     for tile in grid.visit(tiles) {
                         if let Some(later) = upcoming.as_mut().and_then(Iterator::next) {

@@ -59,6 +59,11 @@ impl Grid {
         self.outer.len() * self.counts[0] * self.counts[1]
     }
 
+    /// How many tiles lie side by side along the rows.
+    pub fn tiles_across(&self) -> usize {
+        self.counts[1]
+    }
+
     /// Each operand's steps between rows and between columns.
     pub fn layouts(&self) -> impl Iterator<Item = Block> {
         self.operands.iter().map(|(_, block)| *block)
