@@ -33,6 +33,10 @@ pub enum ErrorKind {
     Unsupported,
     /// The back end or the operating system failed.
     Backend,
+    /// A file could not be read or written.
+    Io,
+    /// A file is not what its format demands.
+    Format,
 }
 
 /// A failure, with a message that names the operator, the argument, what was expected and what came.
