@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::primitive::Primitive;
+use crate::primitive::sparse::{Analysed, Study};
 use crate::{DType, Result, error};
 
 /// A location in some device's memory. Only that device's back end may look behind it.
@@ -155,6 +156,14 @@ pub unsafe trait Driver: Send + Sync {
 
     /// Chooses a kernel for `primitive`, which is not [empty](Primitive::is_empty).
     fn plan(&self, primitive: &Primitive) -> Result<Planned>;
+
+    /// Looks at a sparse matrix once, so that many launches go faster. `None` means that it has nothing to gain.
+    ///
+    /// # Safety
+    /// During the call, the study's matrix is valid host memory that nothing writes.
+    unsafe fn analyse(&self, _study: &Study<'_>) -> Result<Option<Analysed>> {
+        Ok(None)
+    }
 
     /// Measures the device's limits.
     fn ceilings(&self) -> Result<Ceilings> {

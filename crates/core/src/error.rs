@@ -31,6 +31,12 @@ pub enum ErrorKind {
     OutOfMemory,
     /// The device has no kernel for the call, and cannot or may not fall back.
     Unsupported,
+    /// A pivot is zero or missing, so the system cannot be solved this way.
+    Singular,
+    /// A file cannot be read or written.
+    Io,
+    /// A file's contents are not what its format allows.
+    Format,
     /// The back end or the operating system failed.
     Backend,
     /// A file could not be read or written.

@@ -35,12 +35,15 @@
 //!   what operators take.
 //! - [`ops`] holds the operators with all their settings, and [`Operator`] the ways to call one. The functions at the
 //!   top of this crate are shorthands for their usual forms.
+//! - [`sparse`] has sparse matrices, and [`solve`] the iterative solvers.
 //! - [`Expr`] is element-wise arithmetic of your own, which runs fused on any device.
 
 mod operator;
 pub mod ops;
 mod plan;
 mod runtime;
+pub mod solve;
+pub mod sparse;
 mod tensor;
 
 pub use operator::{InPlace, Operator};

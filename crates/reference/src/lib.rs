@@ -98,6 +98,7 @@ impl Kernel for Loops {
             Primitive::Attention(attention) => attention::attention(attention, launch)?,
             Primitive::CacheWrite(write) => attention::cache_write(write, launch)?,
             Primitive::Pack(_) | Primitive::Unpack(_) => return Err(error!(Unsupported, "it has no packed layout")),
+            _ => return Err(error!(Unsupported, "it has no kernel for this")),
         }
         Ok(())
     }

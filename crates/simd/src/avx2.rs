@@ -71,6 +71,10 @@ impl Vector for F32x8 {
         unsafe fn load_first(from: *const f32, count: usize) -> Self {
             Self(_mm256_maskload_ps(from, first_words(count)))
         }
+        unsafe fn load_where(from: *const f32, bits: u32) -> Self {
+            let to_sign = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
+            Self(_mm256_maskload_ps(from, _mm256_sllv_epi32(_mm256_set1_epi32(bits as i32), to_sign)))
+        }
         unsafe fn store_first(self, to: *mut f32, count: usize) { _mm256_maskstore_ps(to, first_words(count), self.0) }
     }
 }
@@ -128,6 +132,10 @@ impl Vector for F64x4 {
         }
         unsafe fn load_first(from: *const f64, count: usize) -> Self {
             Self(_mm256_maskload_pd(from, first_words(2 * count)))
+        }
+        unsafe fn load_where(from: *const f64, bits: u32) -> Self {
+            let to_sign = _mm256_setr_epi32(31, 31, 30, 30, 29, 29, 28, 28);
+            Self(_mm256_maskload_pd(from, _mm256_sllv_epi32(_mm256_set1_epi32(bits as i32), to_sign)))
         }
         unsafe fn store_first(self, to: *mut f64, count: usize) { _mm256_maskstore_pd(to, first_words(2 * count), self.0) }
     }

@@ -85,6 +85,7 @@ impl Vector for F32x16 {
         unsafe fn load_first(from: *const f32, count: usize) -> Self {
             Self(_mm512_maskz_loadu_ps(first(count) as _, from))
         }
+        unsafe fn load_where(from: *const f32, bits: u32) -> Self { Self(_mm512_maskz_loadu_ps(bits as _, from)) }
         unsafe fn store_first(self, to: *mut f32, count: usize) { _mm512_mask_storeu_ps(to, first(count) as _, self.0) }
     }
 }
@@ -149,6 +150,7 @@ impl Vector for F64x8 {
         unsafe fn load_first(from: *const f64, count: usize) -> Self {
             Self(_mm512_maskz_loadu_pd(first(count) as _, from))
         }
+        unsafe fn load_where(from: *const f64, bits: u32) -> Self { Self(_mm512_maskz_loadu_pd(bits as _, from)) }
         unsafe fn store_first(self, to: *mut f64, count: usize) { _mm512_mask_storeu_pd(to, first(count) as _, self.0) }
     }
 }

@@ -89,6 +89,22 @@ pub trait Vector:
         unsafe { read_first(from, count) }
     }
 
+    /// Reads the lanes whose bits are set, the first lane lowest, and makes the others zero. Further bits are ignored.
+    #[inline(always)]
+    unsafe fn load_where(from: *const Self::Elem, bits: u32) -> Self {
+        let mut lanes = [Self::Elem::default(); MAX_LANES];
+        // SAFETY: the caller's contract, and the array fills any vector.
+        unsafe {
+            if !bits & ((1 << Self::LANES) - 1) == 0 {
+                return Self::load(from);
+            }
+            for lane in (0..Self::LANES).filter(|lane| bits >> lane & 1 == 1) {
+                lanes[lane] = from.wrapping_add(lane).read();
+            }
+            Self::load(lanes.as_ptr())
+        }
+    }
+
     /// Writes every lane.
     #[inline(always)]
     unsafe fn store(self, to: *mut Self::Elem) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Binary, NodeId, Op, Unary};
-use crate::{DType, Element, Result, ensure};
+use crate::{DType, Element, Result, Scalar, ensure};
 
 /// The largest number of distinct operations in one [`Expr`].
 pub const MAX_TERMS: usize = 1024;
@@ -243,9 +243,15 @@ impl Hash for Expr {
     }
 }
 
+impl From<Scalar> for Expr {
+    fn from(value: Scalar) -> Self {
+        Self::from_terms(vec![Op::Constant(value)])
+    }
+}
+
 impl<T: Element> From<T> for Expr {
     fn from(value: T) -> Self {
-        Self::from_terms(vec![Op::Constant(value.to_scalar())])
+        value.to_scalar().into()
     }
 }
 

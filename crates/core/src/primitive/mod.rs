@@ -16,15 +16,20 @@ mod indexing;
 mod matmul;
 mod pointwise;
 mod rows;
+pub mod sparse;
 
 pub use attention::{Attention, CacheWrite};
 pub use indexing::{Gather, Scatter};
 pub use matmul::{Epilogue, MathMode, Matmul, Pack, Unpack};
-pub use pointwise::{Copy, Map, Reduce, Reduction};
+pub use pointwise::{Copy, Dot, Map, Reduce, Reduction, Sweep};
 pub use rows::{Norm, Normalize, Pairing, Residual, Rotary, Sample, Softmax};
 
 use std::ops::Deref;
 
+use self::sparse::{
+    Arrange, BandedSolve, Convert, Diagonal, Expand, Factorize, SampledProduct, SparseMatmul, SparseProduct,
+    SparseSoftmax, SparseSum, TriangularSolve,
+};
 use crate::backend::Address;
 use crate::{Desc, Result};
 
@@ -128,6 +133,26 @@ primitives! {
     Attention "attention": |p| [&p.output],
         [&p.queries, &p.keys, &p.values].into_iter().chain(&p.lengths).chain(&p.pages).chain(&p.mask);
     CacheWrite "cache write": |p| [&p.cache], [&p.rows, &p.positions].into_iter().chain(&p.pages);
+    Sweep "sweep": |p| p.dots.iter().map(|dot| &dot.output).chain(p.map.iter().flat_map(|map| &map.outputs)),
+        p.dots.iter().flat_map(|dot| [&dot.left, &dot.right].into_iter().chain(&dot.weight))
+            .chain(p.map.iter().flat_map(|map| &map.inputs));
+    SparseProduct "sparse product": |p| [&p.output],
+        p.matrix.operands().into_iter().chain([&p.dense]).chain(p.epilogue.iter().flat_map(|e| &e.inputs))
+            .chain(p.prepared.iter().map(|prepared| &prepared.table));
+    SampledProduct "sampled product": |p| [&p.matrix.values], [&p.matrix.offsets, &p.matrix.indices, &p.left, &p.right];
+    SparseSoftmax "sparse softmax": |p| [&p.output], p.matrix.operands();
+    Diagonal "diagonal": |p| [&p.output], p.matrix.operands();
+    SparseSum "sparse sum": |p| p.output.written(), p.terms.iter().flat_map(|t| t.operands()).chain(p.output.read());
+    SparseMatmul "sparse matmul": |p| p.output.written(),
+        p.a.operands().into_iter().chain(p.b.operands()).chain(p.output.read());
+    Convert "convert": |p| p.written(), p.read();
+    Arrange "arrange": |p| p.output.operands().into_iter().chain([&p.repeats]).chain(&p.sources),
+        p.coordinates.iter().map(|coordinate| coordinate.operand()).chain([&p.values]);
+    Expand "expand": |p| [&p.output], [&p.offsets];
+    TriangularSolve "triangular solve": |p| [&p.output],
+        p.matrix.operands().into_iter().chain([&p.rhs]).chain(p.prepared.iter().map(|prepared| &prepared.table));
+    Factorize "incomplete factorisation": |p| [&p.bad_row, &p.output], p.matrix.operands();
+    BandedSolve "banded solve": |p| [&p.output], p.diagonals.iter().chain([&p.rhs]);
 }
 
 impl Primitive {

@@ -52,3 +52,27 @@ pub struct Copy {
     /// The source.
     pub input: Operand,
 }
+
+/// One pass over vectors of one length, which may be 0: a map, and then dot products that see its results. It is the
+/// step of an iterative solver.
+///
+/// Vectors are contiguous, and they and the dot products have one type: `f32`, `f64`, `c32` or `c64`. The map's inputs
+/// may also be single values with stride 0; none of those is the output of a dot product.
+#[derive(Clone, Debug)]
+pub struct Sweep {
+    /// No result reads the output of an earlier one, so they may be computed together or in turn. None reads an index.
+    pub map: Option<Map>,
+    /// There may be none, if there is a map.
+    pub dots: Vec<Dot>,
+}
+
+/// The sum of `conj(left) * right * weight` in a [`Sweep`].
+#[derive(Clone, core::marker::Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Dot {
+    /// One element.
+    pub output: Operand,
+    pub left: Operand,
+    pub right: Operand,
+    pub weight: Option<Operand>,
+}

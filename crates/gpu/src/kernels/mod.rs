@@ -55,6 +55,7 @@ pub fn plan(gpu: &GpuDriver, primitive: &Primitive) -> Result<Steps> {
         Primitive::Attention(attention) => attention::plan(gpu, steps, attention),
         Primitive::CacheWrite(write) => attention::plan_write(gpu, steps, write),
         Primitive::Pack(_) | Primitive::Unpack(_) => Err(error!(Unsupported, "it has no packed layout")),
+        _ => Err(error!(Unsupported, "it has no kernel for this")),
     }?;
     Ok(all)
 }

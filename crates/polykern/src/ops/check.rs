@@ -1,7 +1,7 @@
 //! Checks that many operators make.
 
 use polykern_core::primitive::Operand;
-use polykern_core::{DType, Result, ensure, error};
+use polykern_core::{DType, Desc, Result, ensure, error};
 
 /// The inputs, if there are exactly as many as `names`.
 pub fn inputs<'a, const N: usize>(inputs: &'a [Operand], names: [&str; N]) -> Result<&'a [Operand; N]> {
@@ -41,6 +41,13 @@ pub fn integers(name: &str, operand: &Operand, shape: &[usize]) -> Result<Operan
 
 pub fn float(name: &str, operand: &Operand) -> Result<()> {
     ensure!(operand.dtype().is_float(), Type, "expected floats for {name}, got {}", operand.desc);
+    Ok(())
+}
+
+/// Checks for a type that sparse matrices and solvers compute in.
+pub fn field(name: &str, desc: &Desc) -> Result<()> {
+    let allowed = matches!(desc.dtype(), DType::F32 | DType::F64 | DType::C32 | DType::C64);
+    ensure!(allowed, Type, "expected f32, f64, c32 or c64 for {name}, got {desc}");
     Ok(())
 }
 

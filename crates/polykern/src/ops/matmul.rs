@@ -1,10 +1,11 @@
 //! Matrix products.
 
-use polykern_core::expr::{self, Expr, Op};
+use polykern_core::expr::{Expr, Op};
 use polykern_core::primitive::{self, Epilogue, MathMode, Operand};
-use polykern_core::{Desc, Dims, Format, Real, Result, broadcast_shapes, ensure};
+use polykern_core::{Desc, Dims, Format, Result, broadcast_shapes, ensure};
 
 use super::check;
+use super::finish::{Finish, finish_methods};
 use crate::Operator;
 use crate::operator::{Lower, needs_output};
 use crate::plan::Program;
@@ -30,11 +31,7 @@ use crate::plan::Program;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Matmul {
-    alpha: Real,
-    beta: Real,
-    /// Its input 0 is the scaled sum, and the others follow `a` and `b`.
-    epilogue: Option<Expr>,
-    extra_inputs: usize,
+    finish: Finish,
     mode: MathMode,
 }
 
@@ -47,46 +44,10 @@ impl Default for Matmul {
 impl Matmul {
     /// The plain product.
     pub const fn new() -> Self {
-        Self { alpha: Real(1.0), beta: Real(0.0), epilogue: None, extra_inputs: 0, mode: MathMode::Fast }
+        Self { finish: Finish::NOTHING, mode: MathMode::Fast }
     }
 
-    /// Scales the product.
-    #[must_use]
-    pub fn alpha(self, alpha: f64) -> Self {
-        Self { alpha: Real(alpha), ..self }
-    }
-
-    /// Adds this multiple of what the output held. With 0, the default, the output is not read, even if it is NaN.
-    #[must_use]
-    pub fn beta(self, beta: f64) -> Self {
-        Self { beta: Real(beta), ..self }
-    }
-
-    /// Adds one more input, usually a row of `n` values.
-    #[must_use]
-    pub fn bias(self) -> Self {
-        self.with(|y, bias| y + bias)
-    }
-
-    /// Adds one more input, usually of the output's shape. To add onto the output itself, use [`beta`](Self::beta).
-    #[must_use]
-    pub fn residual(self) -> Self {
-        self.bias()
-    }
-
-    /// Applies a function to the result so far.
-    #[must_use]
-    pub fn then(self, function: impl FnOnce(Expr) -> Expr) -> Self {
-        Self { epilogue: Some(function(self.epilogue.unwrap_or_else(|| Expr::input(0)))), ..self }
-    }
-
-    /// Combines the result so far with one more input, which broadcasts to the output.
-    #[must_use]
-    pub fn with(mut self, function: impl FnOnce(Expr, Expr) -> Expr) -> Self {
-        self.extra_inputs += 1;
-        let input = Expr::input(self.extra_inputs);
-        self.then(|y| function(y, input))
-    }
+    finish_methods!(f64);
 
     /// Sets which shortcuts are allowed with `bf16`.
     #[must_use]
@@ -96,7 +57,7 @@ impl Matmul {
 
     /// The output's shape.
     fn shape(&self, inputs: &[Operand]) -> Result<Dims> {
-        let expected = 2 + self.extra_inputs;
+        let expected = 2 + self.finish.extra_inputs;
         ensure!(inputs.len() == expected, Argument, "expected {expected} inputs, got {}", inputs.len());
         let (a, b) = (&inputs[0].desc, &inputs[1].desc);
         check::one_precision([("a", Some(&inputs[0])), ("b", Some(&inputs[1]))])?;
@@ -109,30 +70,6 @@ impl Matmul {
         rows.iter().chain(&b_matrix[1..]).try_for_each(|&len| shape.push(len))?;
         Ok(shape)
     }
-
-    /// Alpha, beta and the user's steps as one formula; `None` if the product is stored as it is.
-    fn epilogue(&self, output: &Operand, inputs: &[Operand]) -> Result<Option<Epilogue>> {
-        let product = inputs[0].dtype().compute();
-        let (alpha, beta) = (self.alpha.0, self.beta.0);
-        if alpha == 1.0 && beta == 0.0 && self.epilogue.is_none() && output.dtype() == product {
-            return Ok(None);
-        }
-        let extras = inputs[2..].iter().map(|input| check::broadcast("an epilogue input", input, output.shape()));
-        let mut extras = extras.collect::<Result<Vec<_>>>()?;
-        let mut sum = if alpha == 1.0 { Expr::input(0) } else { Expr::input(0) * alpha };
-        if beta != 0.0 {
-            extras.push(*output);
-            let old = Expr::input(extras.len());
-            sum = sum + if beta == 1.0 { old } else { old * beta };
-        }
-        let result = match &self.epilogue {
-            Some(steps) => steps.substitute(|input| if input == 0 { sum.clone() } else { Expr::input(input) }),
-            None => sum,
-        };
-        let types: Vec<_> = [product].into_iter().chain(extras.iter().map(|extra| extra.dtype())).collect();
-        let formula = expr::bind([(&result, output.dtype())], &types, output.rank())?;
-        Ok(Some(Epilogue { formula, inputs: extras }))
-    }
 }
 
 impl Operator for Matmul {}
@@ -143,7 +80,7 @@ impl Lower for Matmul {
     }
 
     fn infer(&self, inputs: &[Operand]) -> Result<Vec<Desc>> {
-        if self.beta.0 != 0.0 {
+        if self.finish.reads_output() {
             return needs_output();
         }
         let shape = self.shape(inputs)?;
@@ -157,8 +94,8 @@ impl Lower for Matmul {
         let as_packed = b.format() != Format::Packed { transposed: true };
         ensure!(as_packed, Shape, "b ({}) is the transpose of what was packed; pack the transpose instead", b.desc);
 
-        let mut product =
-            primitive::Matmul { output, a, b, epilogue: self.epilogue(&output, inputs)?, mode: self.mode };
+        let epilogue = self.finish.bind(a.dtype().compute(), &output, &inputs[2..])?;
+        let mut product = primitive::Matmul { output, a, b, epilogue, mode: self.mode };
         if b.rank() == 1 {
             product.b = b.view(|desc| desc.unsqueeze(1))?;
             add_output_axis(&mut product, output.rank())?;

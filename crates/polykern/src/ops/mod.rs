@@ -23,9 +23,11 @@ macro_rules! shorthand {
 }
 
 mod attention;
-mod check;
+mod banded;
+pub(crate) mod check;
 mod copy;
 mod elementwise;
+pub(crate) mod finish;
 mod indexing;
 mod kv_cache;
 mod map;
@@ -35,8 +37,10 @@ mod reduce;
 mod rope;
 mod sample;
 mod softmax;
+mod update;
 
 pub use attention::Attention;
+pub use banded::BandedSolve;
 pub use copy::Copy;
 pub use elementwise::operators::*;
 pub use indexing::{Gather, Scatter};
@@ -48,10 +52,12 @@ pub use reduce::{Axes, Reduce};
 pub use rope::Rope;
 pub use sample::{Sample, Sampler, Sampling};
 pub use softmax::Softmax;
+pub use update::Update;
 
 /// What the crate's root exports.
 pub(crate) mod functions {
     pub use super::attention::{attention, attention_into, causal_attention, causal_attention_into};
+    pub use super::banded::{solve_pentadiagonal, solve_tridiagonal};
     pub use super::copy::contiguous;
     pub use super::elementwise::functions::*;
     pub use super::indexing::{gather, gather_into, index_add, index_copy, scatter, scatter_add, take, take_into};

@@ -49,23 +49,32 @@ pub struct Compiled {
 impl Compiled {
     /// Lowers `operator` and plans its primitives. Without `outputs`, they are inferred.
     pub fn new(operator: &impl Lower, device: &Device, outputs: Option<&[&Desc]>, inputs: &[&Desc]) -> Result<Self> {
+        let outputs = match outputs {
+            Some(given) => given.iter().map(|&&desc| desc).collect(),
+            None => operator.infer(&numbered(inputs.iter().copied(), 0)).map_err(|e| e.within(operator.name()))?,
+        };
+        Self::lowering(operator.name(), device, outputs, inputs, |program, written, read| {
+            program.lower(operator, written, read)
+        })
+    }
+
+    /// Plans the primitives that `lower` emits for these outputs and inputs.
+    pub fn lowering(
+        name: &'static str,
+        device: &Device,
+        outputs: Vec<Desc>,
+        inputs: &[&Desc],
+        lower: impl FnOnce(&mut Program, &[Operand], &[Operand]) -> Result<()>,
+    ) -> Result<Self> {
         let lowered = || {
-            let operands = |descs: &mut dyn Iterator<Item = &Desc>, first_slot| -> Vec<Operand> {
-                descs.zip(first_slot..).map(|(&desc, slot)| Operand { desc, slot, offset: 0 }).collect()
-            };
-            let outputs = match outputs {
-                Some(given) => given.iter().map(|&&desc| desc).collect(),
-                None => operator.infer(&operands(&mut inputs.iter().copied(), 0))?,
-            };
             for output in &outputs {
                 ensure!(!output.may_overlap(), Overlap, "the output, {output}, overlaps itself");
             }
             let mut program = Program::new(outputs.len() + inputs.len());
-            let read = operands(&mut inputs.iter().copied(), outputs.len());
-            program.lower(operator, &operands(&mut outputs.iter(), 0), &read)?;
-            Self::from_program(operator.name(), device, &program, outputs, inputs)
+            lower(&mut program, &numbered(outputs.iter(), 0), &numbered(inputs.iter().copied(), outputs.len()))?;
+            Self::from_program(name, device, &program, outputs, inputs)
         };
-        lowered().map_err(|error| error.within(operator.name()))
+        lowered().map_err(|error| error.within(name))
     }
 
     fn from_program(
@@ -228,6 +237,11 @@ impl Compiled {
         let (role, number) = slot.checked_sub(self.outputs.len()).map_or(("output", slot), |input| ("input", input));
         std::fmt::from_fn(move |f| write!(f, "{role} {number}"))
     }
+}
+
+/// Whole tensors in consecutive slots.
+fn numbered<'a>(descs: impl Iterator<Item = &'a Desc>, first_slot: usize) -> Vec<Operand> {
+    descs.zip(first_slot..).map(|(&desc, slot)| Operand { desc, slot, offset: 0 }).collect()
 }
 
 /// A call's tensors in the order of their slots.

@@ -26,6 +26,8 @@ pub(super) fn plan(device: &Device, primitive: &Primitive, reason: String) -> Re
         }
     }
 
+    regions.retain(|region| !region.bytes.is_empty());
+
     let cpu = Device::default_cpu()?;
     let Planned::Kernel(kernel) = cpu.driver().plan(primitive)? else {
         return Err(error!(Unsupported, "{declined}, and so did the CPU"));
@@ -63,7 +65,7 @@ impl Kernel for Fallback {
         // The slack keeps each copy's elements aligned, whichever byte its region starts at.
         let copies = self.regions.iter().map(|region| self.cpu.zeros(DType::U8, [region.bytes.len() + 16]));
         let copies = copies.collect::<Result<Vec<_>>>()?;
-        let mut host_slots = slots.to_vec();
+        let mut host_slots = vec![Address::EMPTY; slots.len()];
         for (region, copy) in self.regions.iter().zip(&copies) {
             host_slots[region.slot] = copy.address().offset(region.bytes.start.rem_euclid(16) - region.bytes.start);
         }

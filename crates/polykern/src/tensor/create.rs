@@ -27,7 +27,7 @@ impl Tensor {
     }
 
     /// # Safety
-    /// `desc` is contiguous, and the caller writes every element before the tensor is read or handed out.
+    /// `desc` has no gaps and no negative strides, and the caller writes every element before the tensor is read or handed out.
     #[inline]
     pub(crate) unsafe fn uninit(device: &Device, desc: &Desc) -> Result<Self> {
         // Work in the background can fail after its output has been handed out, and stale bytes are no valid bools.

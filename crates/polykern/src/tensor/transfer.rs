@@ -106,11 +106,16 @@ impl TensorRef {
         Ok(unsafe { std::slice::from_raw_parts_mut(self.address().0.cast(), self.len()) })
     }
 
-    fn wait(&self, access: Access) -> Result<()> {
+    pub(crate) fn wait(&self, access: Access) -> Result<()> {
         self.buffer().map_or(Ok(()), |buffer| buffer.history().wait(access))
     }
 
-    fn is_on_host(&self) -> bool {
+    /// Whether a recording could change the elements while they are borrowed.
+    pub(crate) fn is_written_by_a_recording(&self) -> bool {
+        self.buffer().is_some_and(|buffer| buffer.is_contended(Access::Read))
+    }
+
+    pub(crate) fn is_on_host(&self) -> bool {
         self.home().is_none_or(|device| device.info().host_memory)
     }
 

@@ -17,6 +17,7 @@ const ROUNDS: usize = 200_000;
 /// Far more than the caches hold.
 const MEMORY_BYTES: usize = 512 << 20;
 
+/// Measures the device's peak arithmetic and memory rates.
 pub fn measure(cpu: &Cpu) -> Result<Ceilings> {
     let threads = cpu.pool.threads();
     // Interference only ever slows a run down, so the fastest one is the ceiling.

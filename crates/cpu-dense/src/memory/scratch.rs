@@ -69,6 +69,7 @@ impl Layout {
         offset as isize
     }
 
+    /// The room that all the parts take.
     #[inline]
     pub fn bytes(self) -> usize {
         self.bytes

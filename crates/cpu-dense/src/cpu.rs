@@ -19,8 +19,11 @@ const BYTES_PER_NS: f64 = 80.0;
 /// With this much traffic, an output will have left the caches before anything reads it, so it may as well bypass them.
 const STREAMED_FROM_BYTES: usize = 24 << 20;
 
+/// One CPU device.
 pub struct Cpu {
+    /// The instruction set that its kernels use.
     pub isa: Isa,
+    /// Its threads.
     pub pool: Pool,
 }
 

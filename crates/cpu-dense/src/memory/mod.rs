@@ -1,8 +1,10 @@
 //! Memory for tensors, and the kernels' scratch space.
 
 mod arena;
+mod buffer;
 mod scratch;
 
+pub use buffer::Buffer;
 use polykern_core::backend::Address;
 use polykern_core::{Result, host};
 pub use scratch::{Layout, with_scratch};
@@ -28,6 +30,8 @@ pub fn allocate(bytes: usize) -> Result<Address> {
     Ok(start.offset(skipped as isize))
 }
 
+/// Frees it.
+///
 /// # Safety
 /// The arguments are those of one [`allocate`] call, and nothing uses the memory any more.
 #[inline]
