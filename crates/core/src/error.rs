@@ -33,12 +33,12 @@ pub enum ErrorKind {
     Unsupported,
     /// A pivot is zero or missing, so the system cannot be solved this way.
     Singular,
+    /// A file cannot be read or written.
+    Io,
+    /// A file's contents are not what its format allows.
+    Format,
     /// The back end or the operating system failed.
     Backend,
-    /// A file could not be read or written.
-    Io,
-    /// A file is not what its format demands.
-    Format,
 }
 
 /// A failure, with a message that names the operator, the argument, what was expected and what came.
