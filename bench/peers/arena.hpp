@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <cstring>
 #include <fstream>
-#include <sstream>
 #include <stdexcept>
 #include <string>
 
@@ -45,15 +44,11 @@ public:
 
     // Repeats the pattern in the file `name` until it fills `bytes`.
     char* load(const std::string& name, int64_t bytes) {
-        std::ostringstream contents;
-        if (!(contents << std::ifstream(name, std::ios::binary).rdbuf())) {
-            throw std::runtime_error("cannot read the input " + name);
-        }
-        const std::string pattern = contents.str();
-        const int64_t period = pattern.size();
         char* block = allocate(bytes);
-        for (int64_t offset = 0; offset < bytes; offset += period) {
-            std::memcpy(block + offset, pattern.data(), std::min(period, bytes - offset));
+        const int64_t period = std::ifstream(name, std::ios::binary).read(block, bytes).gcount();
+        if (period == 0) throw std::runtime_error("cannot read the input " + name);
+        for (int64_t offset = period; offset < bytes; offset += period) {
+            std::memcpy(block + offset, block, std::min(period, bytes - offset));
         }
         return block;
     }

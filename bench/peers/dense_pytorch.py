@@ -5,27 +5,20 @@ Usage: dense_pytorch.py DEVICE [graphs]
 
 import math
 from functools import partial
-from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 import decoder_pytorch
+import sparse_pytorch
 from protocol import Job, Request, serve
-from pytorch_device import DEVICE, GRAPHS, Call, capture, ceilings, describe, wait
+from pytorch_device import GRAPHS, Call, capture, ceilings, describe, load_as, wait
 
 DTYPES = {"f64": torch.float64, "f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
 
 # Enough to hide the gap between two replays.
 CALLS_IN_A_GRAPH = 4
-
-
-def load_as(dtype: torch.dtype, name: str, *shape: int) -> Tensor:
-    """Repeats the pattern in the file `name` until it fills `shape`."""
-    pattern = torch.frombuffer(bytearray(Path(name).read_bytes()), dtype=dtype).to(DEVICE)
-    count = math.prod(shape)
-    return pattern.repeat(math.ceil(count / len(pattern)))[:count].view(shape)
 
 
 def load(request: Request, name: str, *shape: int) -> Tensor:
@@ -147,6 +140,8 @@ def prepare(request: Request) -> Job:
     match request.text("op"):
         case "decoder":
             return decoder_pytorch.prepare(request)
+        case op if op in sparse_pytorch.OPERATIONS:
+            return sparse_pytorch.prepare(request)
         case "matmul":
             calls = matmul(request)
         case "attention":

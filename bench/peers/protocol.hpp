@@ -1,6 +1,8 @@
 // The contestant's side of the protocol that ../README.md describes.
 #pragma once
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <functional>
 #include <iomanip>
@@ -54,10 +56,16 @@ struct Job {
     std::function<double(int64_t)> output;
     double setup_seconds = 0;
     std::string kernel = "";
+    // For a case that is checked whole: writes the result to files.
+    std::function<void()> save = [] {};
+    // How many steps the last call took, if it is a solver.
+    std::function<int64_t()> iterations = nullptr;
 };
 
-// The median time of one call. Calls are batched so that reading the clock does not show.
+// The median time of one call. Calls are batched so that reading the clock does not show. A budget of zero asks
+// for one call, with no warm-up.
 inline double median_seconds(const std::function<void()>& call, double budget) {
+    if (budget == 0) return seconds_of(call);
     int64_t warm_up_calls = 0;
     for (const Stopwatch warm_up; warm_up_calls == 0 || warm_up.seconds() < budget / 4; ++warm_up_calls) call();
     const int64_t batch = std::max<int64_t>(1, warm_up_calls / 8);
@@ -89,6 +97,8 @@ public:
             } else if (request.command == "release") {
                 job.reset();
                 arena.reset();
+                // Where the allocator keeps freed memory, that would count towards the next case's peak.
+                malloc_trim(0);
                 std::cout << "{}";
             } else {
                 throw std::runtime_error("unknown command " + request.command);
@@ -106,9 +116,11 @@ private:
         }
         copies = request.integer("copies");
         copy = 0;
-        job->run(copy);
-        std::cout << R"({"setup_seconds":)" << job->setup_seconds << R"(,"kernel":)" << std::quoted(job->kernel)
-                  << R"(,"probes":[)";
+        const double first_seconds = seconds_of([this] { job->run(copy); });
+        job->save();
+        std::cout << R"({"setup_seconds":)" << job->setup_seconds << R"(,"first_seconds":)" << first_seconds;
+        if (job->iterations) std::cout << R"(,"iterations":)" << job->iterations();
+        std::cout << R"(,"kernel":)" << std::quoted(job->kernel) << R"(,"probes":[)";
         std::istringstream probes(request.text("probes"));
         const char* separator = "";
         for (std::string index; std::getline(probes, index, ','); separator = ",") {

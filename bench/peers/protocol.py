@@ -6,7 +6,7 @@ import json
 import statistics
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import perf_counter
 
 Call = Callable[[], object]
@@ -41,20 +41,27 @@ class Job:
 
     calls: Sequence[Call]
     """One call for each copy of the rotated operands."""
-    probes: list[float]
+    probes: list[float] = field(default_factory=list)
     """The first call's result at the indices that the request asked for."""
     repeats: int = 1
     """How many times each call does the work of the case."""
+    first_seconds: float | None = None
+    """The time of the call whose result is checked."""
 
 
 def median_seconds(calls: Iterator[Call], budget: float, wait: Call) -> float:
-    """The median time of one call. Calls are batched so that neither the clock nor the `wait` for a device shows."""
+    """The median time of one call. Calls are batched so that neither the clock nor the `wait` for a device shows.
+
+    A budget of zero asks for one call, with no warm-up.
+    """
     warm_up_calls = 0
     start = perf_counter()
     while warm_up_calls == 0 or perf_counter() - start < budget / 4:
         next(calls)()
         wait()
         warm_up_calls += 1
+    if budget == 0:
+        return perf_counter() - start
     batch = max(1, warm_up_calls // 8)
     samples: list[float] = []
     start = perf_counter()
@@ -76,7 +83,8 @@ def serve(prepare: Callable[[Request], Job], wait: Call, questions: Mapping[str,
         reply: object = {}
         if request.command == "prepare":
             job = prepare(request)
-            calls, repeats, reply = itertools.cycle(job.calls), job.repeats, {"probes": job.probes}
+            calls, repeats = itertools.cycle(job.calls), job.repeats
+            reply = {"probes": job.probes, "first_seconds": job.first_seconds}
             del job
         elif request.command == "time":
             reply = {"seconds": median_seconds(calls, request.real("budget"), wait) / repeats}

@@ -1,9 +1,11 @@
-"""The device that PyTorch runs on, as the command line names it: waiting for it, CUDA graphs, and its limits."""
+"""The device that PyTorch runs on, as the command line names it: loading, waiting, CUDA graphs, and its limits."""
 
 import itertools
+import math
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -18,6 +20,13 @@ Call = Callable[[], Tensor]
 
 if ON_GPU:
     torch.cuda.set_device(DEVICE)
+
+
+def load_as(dtype: torch.dtype, name: str, *shape: int) -> Tensor:
+    """Repeats the pattern in the file `name` until it fills `shape`."""
+    pattern = torch.frombuffer(bytearray(Path(name).read_bytes()), dtype=dtype).to(DEVICE)
+    count = math.prod(shape)
+    return pattern.repeat(math.ceil(count / len(pattern)))[:count].view(shape)
 
 
 def wait() -> None:

@@ -11,3 +11,9 @@ private:
     using Clock = std::chrono::steady_clock;
     Clock::time_point start = Clock::now();
 };
+
+double seconds_of(const auto& call) {
+    const Stopwatch stopwatch;
+    call();
+    return stopwatch.seconds();
+}

@@ -1,13 +1,13 @@
-//! What every case does: load its operands, plan, report its result, and take turns at being timed.
+//! What every dense case does: load its operands, plan, report its result, and take turns at being timed.
 
-use std::fs;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use polykern::{DType, Device, Operator, Tensor, TensorRef, View, bf16, f16};
+use polykern::{DType, Device, Operator, Tensor, TensorRef, bf16, f16};
 use serde_json::json;
 
+use crate::files;
 use crate::request::Request;
 use crate::timing::Stopwatch;
 
@@ -27,17 +27,8 @@ impl<'a> Contest<'a> {
         self.load_as(self.dtype, name, shape)
     }
 
-    /// Repeats the pattern in the file `name` until it fills `shape`.
     pub fn load_as(&self, dtype: DType, name: &str, shape: &[usize]) -> Result<Tensor> {
-        let bytes = fs::read(name).with_context(|| format!("cannot read the input {name}"))?;
-        let pattern = View::from_bytes(&bytes, dtype, [bytes.len() / dtype.size()])?;
-        let len = shape.iter().product();
-        let mut tensor = self.device.zeros(dtype, [len])?;
-        for start in (0..len).step_by(pattern.len()) {
-            let part = pattern.slice(0, ..pattern.len().min(len - start))?;
-            tensor.view_mut().slice(0, start..start + part.len())?.copy_from(&part)?;
-        }
-        Ok(tensor.into_shape(shape)?)
+        files::load(self.device, dtype, name, shape)
     }
 
     /// Packs each copy of a rotated operand on its own, as a model packs its layers. One copy counts as set-up.

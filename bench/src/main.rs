@@ -4,7 +4,9 @@
 mod contest;
 mod cuda_driver;
 mod dense;
+mod files;
 mod request;
+mod sparse;
 mod timing;
 
 use std::env;
@@ -13,13 +15,14 @@ use anyhow::{Result, bail};
 use polykern::Device;
 use serde_json::{Value, json};
 
-use request::Request;
+use request::serve;
 
 fn main() -> Result<()> {
     match Vec::from_iter(env::args().skip(1)).as_slice() {
         [] => {
             let device = Device::best()?;
             serve(|request| match request.command() {
+                "prepare" if request.text("suite")? == "sparse" => Ok(outcome(sparse::run(&device, request))),
                 "prepare" => Ok(outcome(dense::run(&device, request))),
                 "describe" => Ok(json!(format!("{device} ({})", device.info().name))),
                 "ceilings" => Ok(ceilings(&device)),
@@ -29,13 +32,6 @@ fn main() -> Result<()> {
         [role, index] if role == "cuda-driver" => serve(|request| Ok(outcome(cuda_driver::run(index, request)))),
         _ => bail!("expected no arguments, or `cuda-driver INDEX`"),
     }
-}
-
-fn serve(answer: impl Fn(&Request) -> Result<Value>) -> Result<()> {
-    while let Some(request) = Request::read()? {
-        println!("{}", if request.command() == "release" { json!({}) } else { answer(&request)? });
-    }
-    Ok(())
 }
 
 /// A case that runs answers its own requests, and returns when it is told to release its memory.

@@ -1,9 +1,10 @@
-//! One line of input: a command, then `key=value` words.
+//! Requests and their replies. A request is one line of input: a command, then `key=value` words.
 
 use std::io;
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
+use serde_json::{Value, json};
 
 pub struct Request(String);
 
@@ -34,4 +35,12 @@ impl Request {
         }
         Ok(sizes)
     }
+}
+
+/// Answers requests until standard input closes.
+pub fn serve(answer: impl Fn(&Request) -> Result<Value>) -> Result<()> {
+    while let Some(request) = Request::read()? {
+        println!("{}", if request.command() == "release" { json!({}) } else { answer(&request)? });
+    }
+    Ok(())
 }

@@ -24,16 +24,27 @@ impl Stopwatch {
         Ok(Some(Self { budget: Duration::try_from_secs_f64(turn.get("budget")?)?, host_time: case.get("host_time")? }))
     }
 
+    pub fn new(budget: Duration) -> Self {
+        Self { budget, host_time: false }
+    }
+
     pub fn halved(self) -> Self {
         Self { budget: self.budget / 2, ..self }
     }
 
     /// The median seconds of one call. Calls are batched so that neither the clock nor the `wait` for a device shows.
+    /// A budget of zero asks for one call, with no warm-up.
     pub fn median<E>(
         self,
         mut call: impl FnMut() -> Result<(), E>,
         wait: impl Fn() -> Result<(), E>,
     ) -> Result<f64, E> {
+        if self.budget.is_zero() {
+            let start = Instant::now();
+            call()?;
+            wait()?;
+            return Ok(start.elapsed().as_secs_f64());
+        }
         let (warm_up, mut warm_up_calls) = (Instant::now(), 0);
         while warm_up_calls == 0 || warm_up.elapsed() < self.budget / 4 {
             call()?;
@@ -74,7 +85,7 @@ mod tests {
             thread::sleep(cost * queued.take());
             Ok(())
         };
-        let seconds = Stopwatch { budget: 4 * cost, host_time: false }.median(call, wait).unwrap();
+        let seconds = Stopwatch::new(4 * cost).median(call, wait).unwrap();
         assert!(seconds >= cost.as_secs_f64());
     }
 }

@@ -37,10 +37,56 @@ pub struct Record {
     /// What each side says that it ran.
     pub kernel: Option<String>,
     pub peer_kernel: Option<String>,
+    /// How many steps each side's solver took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub iterations: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer_iterations: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<PlanCost>,
+    /// Our costs on a small problem and on a large one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scaling: Option<[CostPerEntry; 2]>,
     /// The median time of every peer that took part.
     pub peers: BTreeMap<String, f64>,
     pub error: Option<String>,
     pub conditions: Conditions,
+}
+
+/// What our analysis of a sparse matrix costs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PlanCost {
+    /// The set-up time, over that of one unplanned product with a vector.
+    pub plain_products: f64,
+    /// What the plan holds, over the bytes of the CSR arrays.
+    pub bytes_over_csr: Option<f64>,
+}
+
+impl PlanCost {
+    pub const MOST_PLAIN_PRODUCTS: f64 = 20.0;
+    pub const MOST_BYTES_OVER_CSR: f64 = 1.25;
+
+    pub fn is_within_limits(self) -> bool {
+        self.plain_products <= Self::MOST_PLAIN_PRODUCTS
+            && self.bytes_over_csr.is_none_or(|share| share <= Self::MOST_BYTES_OVER_CSR)
+    }
+}
+
+/// Costs divided by the `entries` of a sparse matrix.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct CostPerEntry {
+    pub entries: usize,
+    pub seconds: f64,
+    pub setup_seconds: Option<f64>,
+    pub peak_bytes: Option<f64>,
+}
+
+impl CostPerEntry {
+    /// The largest factor by which a cost has grown since `small`.
+    pub fn growth_from(self, small: Self) -> f64 {
+        let others = [self.setup_seconds.zip(small.setup_seconds), self.peak_bytes.zip(small.peak_bytes)];
+        others.into_iter().flatten().map(|(large, small)| large / small).fold(self.seconds / small.seconds, f64::max)
+    }
 }
 
 /// What a run must share with another for their figures to be comparable.
@@ -66,13 +112,40 @@ pub enum Ceiling {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "kind")]
 pub enum Target {
-    Ratio { ratio: f64 },
-    RatioAndPeak { ratio: f64, share: f64 },
-    RatioOrBandwidth { ratio: f64, share: f64 },
-    Latency { planned_seconds: f64, eager_seconds: f64 },
-    Bandwidth { share: f64 },
-    OverPytorch { eager: f64, graphs: Option<f64> },
-    NearDriver { extra_seconds: f64 },
+    Ratio {
+        ratio: f64,
+    },
+    /// The geometric mean of the family's ratios, and a floor for each of them.
+    Mean {
+        ratio: f64,
+        floor: Option<f64>,
+    },
+    /// The most that a cost for each entry may grow from a small problem to a large one.
+    Linear {
+        growth: f64,
+    },
+    RatioAndPeak {
+        ratio: f64,
+        share: f64,
+    },
+    RatioOrBandwidth {
+        ratio: f64,
+        share: f64,
+    },
+    Latency {
+        planned_seconds: f64,
+        eager_seconds: f64,
+    },
+    Bandwidth {
+        share: f64,
+    },
+    OverPytorch {
+        eager: f64,
+        graphs: Option<f64>,
+    },
+    NearDriver {
+        extra_seconds: f64,
+    },
 }
 
 impl Default for Target {
@@ -87,6 +160,13 @@ impl Record {
         Self { case, family: family.to_owned(), target, ..Self::default() }
     }
 
+    /// Adds the share of the ceiling that binds, given the least time that it allows.
+    pub fn bounded_by(self, least: Option<(Ceiling, f64)>) -> Self {
+        let share = least.zip(self.seconds).map(|((_, least_seconds), seconds)| least_seconds / seconds);
+        Self { ceiling: least.map(|(ceiling, _)| ceiling), share, ..self }
+    }
+
+    /// As far as this case alone can tell: a mean is for its family to judge.
     pub fn meets_target(&self) -> bool {
         let ratio_reaches = |floor| self.ratio.is_some_and(|ratio| ratio >= floor);
         let share_reaches = |floor| self.share.is_some_and(|share| share >= floor);
@@ -101,6 +181,8 @@ impl Record {
                 beside(CUDA_DRIVER).is_some_and(|(ours, bare)| ours - bare <= extra_seconds)
             }
             Target::Ratio { ratio } => ratio_reaches(ratio),
+            Target::Mean { floor, .. } => ratio_reaches(floor.unwrap_or(0.0)),
+            Target::Linear { growth } => self.scaling.is_some_and(|[small, large]| large.growth_from(small) <= growth),
             Target::RatioAndPeak { ratio, share } => ratio_reaches(ratio) && share_reaches(share),
             Target::RatioOrBandwidth { ratio, share } => {
                 ratio_reaches(ratio) || (self.ceiling == Some(Ceiling::Memory) && share_reaches(share))

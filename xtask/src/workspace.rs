@@ -16,9 +16,13 @@ pub fn peer_sources() -> PathBuf {
     root().join("bench/peers")
 }
 
+pub fn cargo() -> Command {
+    Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
 /// Builds one binary in release mode and returns its path, wherever Cargo is set to put it.
 pub fn build_binary(package: &str, binary: &str) -> Result<PathBuf> {
-    let output = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+    let output = cargo()
         .current_dir(root())
         .args(["build", "--release", "--message-format=json-render-diagnostics"])
         .args(["--package", package, "--bin", binary])

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::process;
+use crate::record::PlanCost;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -16,7 +17,11 @@ pub struct Prepared {
     pub declined: Option<String>,
     pub probes: Vec<f64>,
     pub setup_seconds: Option<f64>,
+    /// The time of the call whose result is checked.
+    pub first_seconds: Option<f64>,
     pub kernel: Option<String>,
+    pub iterations: Option<usize>,
+    pub plan: Option<PlanCost>,
 }
 
 #[derive(Deserialize)]

@@ -1,14 +1,18 @@
 //! `cargo xtask compare`. A suite is one module that turns [`Options`] into records.
 
+mod contest;
 mod contestant;
 mod dense;
+mod entrant;
 mod gpu;
 mod models;
 mod peers;
 mod process;
 mod random;
 mod results;
+mod sparse;
 mod tokens;
+mod words;
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
@@ -25,10 +29,12 @@ use results::Results;
 enum Suite {
     /// Dense operators, against oneDNN, OpenBLAS, ggml and PyTorch.
     Dense,
-    /// Dense operators and a decode step on a GPU, against PyTorch, eager and with CUDA graphs.
+    /// Dense and sparse operators and a decode step on a GPU, against PyTorch, eager and with CUDA graphs.
     Gpu,
     /// A whole language model, against llama.cpp and transformers.
     Models,
+    /// Sparse products, factorisations, solvers and files, against MKL, Eigen, SciPy and faer.
+    Sparse,
     /// No timing: checks that greedy generation in f32 gives the same tokens as transformers.
     Tokens,
 }
@@ -66,6 +72,9 @@ pub struct Options {
     /// The widest instruction set that any contestant may use.
     #[arg(long, default_value = "native")]
     isa: Isa,
+    /// Run Polykern with no peer, to profile it or to see a time quickly.
+    #[arg(long, help_heading = "Options of the sparse suite")]
+    alone: bool,
     /// Where Polykern runs [default: cuda:0].
     #[arg(long, value_name = "PLACE", help_heading = GPU_ONLY)]
     device: Option<String>,
@@ -94,7 +103,9 @@ impl Options {
     }
 
     fn misuse(&self) -> Option<&'static str> {
-        if self.suite == Suite::Gpu {
+        if self.alone && self.suite != Suite::Sparse {
+            Some("--alone belongs to the sparse suite")
+        } else if self.suite == Suite::Gpu {
             let unmatched = self.pytorch_gpu().is_none() && !self.small;
             unmatched.then_some("PyTorch can share only cuda:N and hip:N; add --small to try another device")
         } else {
@@ -128,6 +139,7 @@ pub fn run(options: &Options) -> Result<()> {
         Suite::Dense => dense::run(options, &mut results)?,
         Suite::Gpu => gpu::run(options, &mut results)?,
         Suite::Models => models::run(options, &mut results)?,
+        Suite::Sparse => sparse::run(options, &mut results)?,
         Suite::Tokens => tokens::run(options)?,
     }
     results.finish()

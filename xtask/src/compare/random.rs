@@ -12,7 +12,12 @@ impl Random {
         purpose.bytes().fold(Self(seed), |mut random, byte| Self(random.bits() ^ u64::from(byte)))
     }
 
-    fn bits(&mut self) -> u64 {
+    /// A sequence of its own for each `key`, for draws that must not depend on their order.
+    pub fn keyed(&self, key: u64) -> Self {
+        Self(Self(self.0 ^ key).bits())
+    }
+
+    pub fn bits(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
@@ -37,9 +42,19 @@ impl Random {
         tile * self.within(multiples) + self.pick(&[0, 2]) - 1
     }
 
+    /// A value above 0 and at most 1.
+    pub fn uniform(&mut self) -> f64 {
+        ((self.bits() >> 11) + 1) as f64 / (1u64 << 53) as f64
+    }
+
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            items.swap(last, self.within(0..last + 1));
+        }
+    }
+
     /// A standard normal value, by the Box-Muller transform.
     pub fn normal(&mut self) -> f64 {
-        let mut uniform = || ((self.bits() >> 11) + 1) as f64 / (1u64 << 53) as f64;
-        (-2.0 * uniform().ln()).sqrt() * (TAU * uniform()).cos()
+        (-2.0 * self.uniform().ln()).sqrt() * (TAU * self.uniform()).cos()
     }
 }

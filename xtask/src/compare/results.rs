@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use super::Options;
-use crate::record::{Conditions, Record};
+use crate::record::{Conditions, PlanCost, Record};
 use crate::report::terminal;
 
 /// What one contestant did on one case.
@@ -18,8 +18,11 @@ pub struct Measurement {
     pub seconds: Vec<f64>,
     pub eager_seconds: Vec<f64>,
     pub setup_seconds: Option<f64>,
+    pub first_seconds: Option<f64>,
     pub peak_bytes: Option<u64>,
     pub kernel: Option<String>,
+    pub iterations: Option<usize>,
+    pub plan: Option<PlanCost>,
 }
 
 pub fn median(values: &[f64]) -> Option<f64> {
@@ -30,27 +33,36 @@ pub fn median(values: &[f64]) -> Option<f64> {
 }
 
 /// Fills in our side of `record`, and that of the fastest peer.
-pub fn against_best_peer(mut record: Record, ours: Result<Measurement>, peers: &[Measurement]) -> Result<Record> {
+pub fn against_best_peer(record: Record, ours: Result<Measurement>, peers: &[Measurement]) -> Result<Record> {
     let timed = || peers.iter().filter_map(|peer| Some((peer, median(&peer.seconds)?)));
     let (best, peer_seconds) = timed().min_by(|a, b| a.1.total_cmp(&b.1)).context("every peer declined")?;
+    let mut record = with_ours(record, ours);
     record.peers = timed().map(|(peer, seconds)| (peer.contestant.clone(), seconds)).collect();
     record.peer = best.contestant.clone();
     record.peer_seconds = peer_seconds;
     record.peer_setup_seconds = best.setup_seconds;
     record.peer_peak_bytes = best.peak_bytes;
     record.peer_kernel = best.kernel.clone();
+    record.peer_iterations = best.iterations;
+    record.ratio = record.seconds.map(|seconds| peer_seconds / seconds);
+    Ok(record)
+}
+
+/// Fills in our side of `record`.
+pub fn with_ours(mut record: Record, ours: Result<Measurement>) -> Record {
     match ours {
         Ok(ours) => {
             record.seconds = median(&ours.seconds);
-            record.ratio = record.seconds.map(|seconds| peer_seconds / seconds);
             record.eager_seconds = median(&ours.eager_seconds);
             record.setup_seconds = ours.setup_seconds;
             record.peak_bytes = ours.peak_bytes;
             record.kernel = ours.kernel;
+            record.iterations = ours.iterations;
+            record.plan = ours.plan;
         }
         Err(error) => record.error = Some(format!("{error:#}")),
     }
-    Ok(record)
+    record
 }
 
 /// Prints records as they arrive, and the table at the end.

@@ -60,14 +60,16 @@ pub fn draw(families: &[Family]) -> String {
 
 fn row(family: &Family, axis: &Axis, y: f64) -> Vec<String> {
     let mut elements = vec![text(PLOT_LEFT - 12.0, y + 4.0, r#"text-anchor="end""#, family.name)];
-    if let Target::Ratio { ratio } | Target::RatioAndPeak { ratio, .. } | Target::RatioOrBandwidth { ratio, .. } =
-        family.records[0].target
+    if let Target::Ratio { ratio }
+    | Target::Mean { ratio, .. }
+    | Target::RatioAndPeak { ratio, .. }
+    | Target::RatioOrBandwidth { ratio, .. } = family.records[0].target
     {
         elements.push(upright(axis.x(ratio), y - 10.0, y + 10.0, "target"));
     }
     elements.extend(family.records.iter().filter_map(|record| {
         let (x, case) = (axis.x(record.ratio?), escape(&record.case));
-        let class = if record.meets_target() { "met" } else { "missed" };
+        let class = if family.is_on_target(record) { "met" } else { "missed" };
         Some(format!("<circle cx=\"{x:.1}\" cy=\"{y}\" r=\"5\" class=\"{class}\">\n<title>{case}</title></circle>"))
     }));
     elements

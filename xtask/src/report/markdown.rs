@@ -15,22 +15,6 @@ pub fn conditions(records: &[Record]) -> String {
     records.iter().map(|record| sentence(&record.conditions)).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-pub fn summary(families: &[Family]) -> String {
-    let rows = families.iter().map(|family| {
-        let ratios = family.ratios();
-        let met = family.records.iter().filter(|record| record.meets_target()).count();
-        [
-            format!("`{}`", family.name),
-            units::ratio(ratios.first().copied()),
-            units::ratio(family.geometric_mean()),
-            units::ratio(ratios.last().copied()),
-            units::target(family.records[0].target),
-            format!("{met} of {}", family.records.len()),
-        ]
-    });
-    Table::new(["Family", "Worst ratio", "Geometric mean", "Best ratio", "Target", "Cases on target"], rows).markdown()
-}
-
 pub fn cases(family: &Family) -> String {
     let headings = ["Case", "Ratio", "Planned", "Eager", "Best peer", "Its time", "Share", "Set-up", "Memory", "Met"];
     let rows = family.records.iter().map(|record| {
@@ -44,7 +28,7 @@ pub fn cases(family: &Family) -> String {
             units::share(record),
             units::duration(record.setup_seconds),
             units::memory(record.peak_bytes),
-            if record.meets_target() { "yes" } else { "**no**" }.to_owned(),
+            if family.is_on_target(record) { "yes" } else { "**no**" }.to_owned(),
         ]
     });
     let target = units::target(family.records[0].target);

@@ -1,6 +1,7 @@
 //! `cargo xtask report`, and the tables that `compare` prints.
 
 mod chart;
+mod costs;
 mod markdown;
 mod table;
 pub mod terminal;
@@ -12,7 +13,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::record::Record;
+use crate::record::{Record, Target};
+use table::Table;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -43,9 +45,11 @@ pub fn run(options: &Options) -> Result<()> {
     if let Some(file) = &options.chart {
         fs::write(file, chart::draw(&families)).with_context(|| format!("cannot write {}", file.display()))?;
     }
-    let mut sections = vec![markdown::conditions(&records), markdown::summary(&families)];
+    let mut sections = vec![markdown::conditions(&records), summary(&families).markdown()];
     if !options.summary {
         sections.extend(families.iter().map(markdown::cases));
+        sections.extend(costs::plans(&records).map(|table| format!("### Plans\n\n{}", table.markdown())));
+        sections.extend(costs::scaling(&records).map(|table| format!("### Scaling\n\n{}", table.markdown())));
     }
     Ok(write!(io::stdout(), "{}", sections.join("\n"))?)
 }
@@ -73,6 +77,19 @@ impl Family<'_> {
         let ratios = self.ratios();
         (!ratios.is_empty()).then(|| (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp())
     }
+
+    /// Where the target is a mean and the family falls short of it, the cases below it are the ones that miss.
+    fn is_on_target(&self, record: &Record) -> bool {
+        let mean_holds = match record.target {
+            Target::Mean { ratio, .. } => record.ratio >= Some(ratio) || self.geometric_mean() >= Some(ratio),
+            _ => true,
+        };
+        mean_holds && record.meets_target()
+    }
+
+    fn count_on_target(&self) -> usize {
+        self.records.iter().filter(|record| self.is_on_target(record)).count()
+    }
 }
 
 /// Families come in the order in which they first appear.
@@ -87,8 +104,41 @@ fn by_family(records: &[Record]) -> Vec<Family<'_>> {
     families
 }
 
+/// One row for each family.
+fn summary(families: &[Family]) -> Table<6> {
+    let rows = families.iter().map(|family| {
+        let ratios = family.ratios();
+        [
+            format!("`{}`", family.name),
+            units::ratio(ratios.first().copied()),
+            units::ratio(family.geometric_mean()),
+            units::ratio(ratios.last().copied()),
+            units::target(family.records[0].target),
+            format!("{} of {}", family.count_on_target(), family.records.len()),
+        ]
+    });
+    Table::new(["Family", "Worst ratio", "Geometric mean", "Best ratio", "Target", "Cases on target"], rows)
+}
+
 fn worst_first<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<&'a Record> {
     let mut sorted = Vec::from_iter(records);
     sorted.sort_by(|a, b| a.ratio.unwrap_or(0.0).total_cmp(&b.ratio.unwrap_or(0.0)));
     sorted
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mean_excuses_slow_cases_down_to_the_floor() {
+        let on_target = |ratios: &[f64]| {
+            let target = Target::Mean { ratio: 1.1, floor: Some(0.9) };
+            let record = |&ratio| Record { target, ratio: Some(ratio), ..Record::default() };
+            by_family(&Vec::from_iter(ratios.iter().map(record)))[0].count_on_target()
+        };
+        assert_eq!(on_target(&[0.95, 2.0]), 2);
+        assert_eq!(on_target(&[0.95, 1.2]), 1);
+        assert_eq!(on_target(&[0.8, 9.0]), 1);
+    }
 }

@@ -16,7 +16,12 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
             std::array::from_fn(|column| self.rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
         let line = |row: &[String; COLUMNS]| {
             let figures = row.iter().zip(widths).skip(1).map(|(cell, width)| format!("  {cell:>width$}"));
-            format!("{:<width$}{}\n", row[0], figures.collect::<String>().trim_end(), width = widths[0])
+            format!(
+                "{:<width$}{}\n",
+                row[0].replace('`', ""),
+                figures.collect::<String>().trim_end(),
+                width = widths[0]
+            )
         };
         self.rows.iter().map(line).collect()
     }

@@ -1,10 +1,13 @@
-//! The table at the end of a comparison.
+//! The tables at the end of a comparison.
 
 use super::table::Table;
-use super::{units, worst_first};
+use super::{Family, by_family, costs, summary, units, worst_first};
 use crate::record::Record;
 
 pub fn table(records: &[Record]) -> String {
+    let families = by_family(records);
+    let is_on_target =
+        |record: &Record| families.iter().any(|family| family.name == record.family && family.is_on_target(record));
     let headings =
         ["case", "ratio", "planned", "eager", "best peer", "its time", "share", "set-up", "memory", "target"];
     let rows = worst_first(records).into_iter().map(|record| {
@@ -18,11 +21,18 @@ pub fn table(records: &[Record]) -> String {
             units::share(record),
             units::duration(record.setup_seconds),
             units::memory(record.peak_bytes),
-            if record.meets_target() { "met" } else { "MISSED" }.to_owned(),
+            if is_on_target(record) { "met" } else { "MISSED" }.to_owned(),
         ]
     });
-    let met = records.iter().filter(|record| record.meets_target()).count();
-    format!("{}{met} of {} cases meet their target\n", Table::new(headings, rows).aligned(), records.len())
+    let tables = [
+        costs::plans(records).map(|table| table.aligned()),
+        costs::scaling(records).map(|table| table.aligned()),
+        Some(Table::new(headings, rows).aligned()),
+        (records.len() > 1).then(|| summary(&families).aligned()),
+    ];
+    let met: usize = families.iter().map(Family::count_on_target).sum();
+    let tables = Vec::from_iter(tables.into_iter().flatten()).join("\n");
+    format!("{tables}{met} of {} cases meet their target\n", records.len())
 }
 
 /// One line of progress, with every peer's time.
@@ -32,5 +42,7 @@ pub fn progress(record: &Record) -> String {
         Some(error) => format!("FAILED ({error})"),
         None => format!("polykern {}", units::duration(record.seconds)),
     };
-    format!("{}: {ours}{}", record.case, peers.collect::<String>())
+    let iterations = record.iterations.zip(record.peer_iterations);
+    let iterations = iterations.map(|(ours, theirs)| format!("; {ours} iterations, and {theirs} for {}", record.peer));
+    format!("{}: {ours}{}", record.case, peers.chain(iterations).collect::<String>())
 }

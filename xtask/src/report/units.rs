@@ -2,7 +2,7 @@
 
 use crate::record::{Ceiling, Record, Target};
 
-fn or_dash<T>(figure: Option<T>, format: impl Fn(T) -> String) -> String {
+pub fn or_dash<T>(figure: Option<T>, format: impl Fn(T) -> String) -> String {
     figure.map_or_else(|| "-".to_owned(), format)
 }
 
@@ -39,6 +39,9 @@ pub fn share(record: &Record) -> String {
 pub fn target(target: Target) -> String {
     match target {
         Target::Ratio { ratio } => format!("{ratio}"),
+        Target::Mean { ratio, floor: None } => format!("mean of {ratio}"),
+        Target::Mean { ratio, floor: Some(floor) } => format!("mean of {ratio}, none under {floor}"),
+        Target::Linear { growth } => format!("costs per entry within {growth}x"),
         Target::RatioAndPeak { ratio, share } => format!("{ratio} and {:.0}% of peak", share * 100.0),
         Target::RatioOrBandwidth { ratio, share } => format!("{ratio} or {:.0}% of memory", share * 100.0),
         Target::Bandwidth { share } => format!("{:.0}% of memory", share * 100.0),

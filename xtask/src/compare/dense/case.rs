@@ -1,8 +1,8 @@
 //! What a dense case is. Its serialised fields are the words of the request that every contestant receives.
 
 use serde::Serialize;
-use serde_json::Value;
 
+use crate::compare::words::{to_value, word, words};
 use crate::record::Target;
 
 /// Rotated operands are spread over this much memory, which no cache holds.
@@ -211,17 +211,7 @@ impl Case {
 
     /// The case as `key=value` words.
     pub fn fields(&self) -> String {
-        let problem = to_value(self.problem);
-        let words = problem.as_object().into_iter().flatten().map(|(key, value)| format!(" {key}={}", word(value)));
         let (dtype, copies, host_time) = (word(self.dtype), self.copies(), self.times_host());
-        format!("dtype={dtype} copies={copies} host_time={host_time}{}", words.collect::<String>())
+        format!("suite=dense dtype={dtype} copies={copies} host_time={host_time} {}", words(self.problem))
     }
-}
-
-fn to_value(value: impl Serialize) -> Value {
-    serde_json::to_value(value).expect("cases are plain data")
-}
-
-fn word(value: impl Serialize) -> String {
-    to_value(value).to_string().replace('"', "")
 }

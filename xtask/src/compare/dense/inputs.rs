@@ -31,6 +31,10 @@ impl Pattern {
         (0..len).step_by(PERIOD).map(move |start| &self.bytes[..PERIOD.min(len - start) * size])
     }
 
+    pub fn write(&self, file: &Path) -> Result<()> {
+        Ok(fs::write(file, &self.bytes)?)
+    }
+
     pub fn normal(random: &mut Random, dtype: DType, deviation: f64) -> Self {
         let mut bytes = Vec::new();
         let values = (0..PERIOD).map(|_| store(deviation * random.normal(), dtype, &mut bytes)).collect();
@@ -93,6 +97,6 @@ impl Inputs {
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
-        Ok(self.0.iter().try_for_each(|(name, pattern)| fs::write(folder.join(name), &pattern.bytes))?)
+        self.0.iter().try_for_each(|(name, pattern)| pattern.write(&folder.join(name)))
     }
 }

@@ -3,19 +3,20 @@
 pub mod case;
 pub mod cases;
 mod check;
-pub mod contest;
 pub mod inputs;
-pub mod lineup;
+mod lineup;
 mod reference;
+pub mod task;
 pub mod work;
 
 use anyhow::Result;
 
 use super::Options;
+use super::contest::Contest;
+use super::entrant::Entrant;
 use super::results::Results;
 use case::Case;
-use contest::Contest;
-use lineup::{Entrant, peers_for};
+use lineup::peers_for;
 use work::Work;
 
 const TURN_SECONDS: f64 = 0.03;
@@ -30,7 +31,9 @@ pub fn run(options: &Options, results: &mut Results) -> Result<()> {
         // Measuring them takes a second, which a filtered run would feel.
         let bounded = family.iter().any(|case| Work::of(case).has_ceiling());
         let ceilings = if bounded { contest.ask(Entrant::POLYKERN, "ceilings")? } else { None };
-        family.iter().try_for_each(|case| contest.run(case, &peers_for(case, options), ceilings, results))?;
+        family
+            .iter()
+            .try_for_each(|case| task::run(case, &mut contest, &peers_for(case, options), ceilings, results))?;
     }
     Ok(())
 }

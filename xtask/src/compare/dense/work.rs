@@ -7,7 +7,7 @@ use super::reference::output_count;
 use crate::record::{Ceiling, Target};
 
 /// Operands larger than this are taken to come from memory.
-const CACHE_BYTES: usize = 64 << 20;
+pub const CACHE_BYTES: usize = 64 << 20;
 
 /// The measured limits of the machine, per second.
 #[derive(Clone, Copy, Deserialize)]

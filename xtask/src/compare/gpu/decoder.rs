@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 
 use super::checkpoint::{LETTERS, Shape};
-use crate::compare::dense::contest::Contest;
-use crate::compare::dense::lineup::Entrant;
+use crate::compare::contest::Contest;
+use crate::compare::entrant::Entrant;
 use crate::compare::models::{DECODE_STEPS, Engine};
 use crate::compare::random::Random;
 use crate::compare::results::{Measurement, Results, against_best_peer};

@@ -34,6 +34,9 @@ impl Folder {
             recipe += &format!("{:?} {:?}\n", command.get_program(), Vec::from_iter(command.get_args()));
         }
 
+        // Several checkouts may share the folder, and `inputs` covers what their sources say.
+        let recipe = recipe.replace(&*workspace::peer_sources().to_string_lossy(), "");
+
         // Two comparisons may be started at once.
         let lock = fs::File::create(self.path("lock"))?;
         lock.lock()?;

@@ -2,6 +2,7 @@
 
 mod folder;
 mod recipes;
+mod sparse_recipes;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -36,17 +37,45 @@ impl Peers {
 
     /// A script from `bench/peers`, with PyTorch and transformers at hand.
     pub fn python_driver(&self, script: &str, threads: usize) -> Result<Command> {
-        let mut command = self.tuned(recipes::python(&self.folder)?.join("bin/python"), threads);
+        let mut command = self.allocating(recipes::python(&self.folder)?.join("bin/python"), threads);
         command.arg("-B").arg(workspace::peer_sources().join(script)).env("HF_HUB_DISABLE_PROGRESS_BARS", "1");
-        // Some operators cannot be given an output. Keeping freed memory saves them a page fault for every page.
-        let keep_freed = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000";
-        command.env("GLIBC_TUNABLES", format!("{HUGE_PAGE_HEAP}:{keep_freed}"));
         Ok(command)
+    }
+
+    pub fn mkl_driver(&self, threads: usize) -> Result<Command> {
+        Ok(self.allocating(sparse_recipes::mkl_driver(&self.folder)?, threads))
+    }
+
+    pub fn eigen_driver(&self, threads: usize) -> Result<Command> {
+        Ok(self.allocating(sparse_recipes::eigen_driver(&self.folder, self.isa)?, threads))
+    }
+
+    pub fn faer_driver(&self, threads: usize) -> Result<Command> {
+        Ok(self.allocating(sparse_recipes::faer_driver(&self.folder, self.isa)?, threads))
+    }
+
+    pub fn scipy_driver(&self, threads: usize) -> Result<Command> {
+        let mut command = self.allocating(sparse_recipes::environment(&self.folder)?.join("bin/python"), threads);
+        command.arg("-B").arg(workspace::peer_sources().join("sparse_scipy.py"));
+        Ok(command)
+    }
+
+    /// Where generated matrices are kept from one run to the next.
+    pub fn matrix_cache(&self) -> PathBuf {
+        self.folder.path("matrices")
     }
 
     /// The path of [`MODEL`] in the format of llama.cpp, with bf16 weights.
     pub fn gguf_model(&self) -> Result<PathBuf> {
         recipes::gguf_model(&self.folder)
+    }
+
+    /// For a peer that cannot always be given its output. Keeping freed memory saves it a fault for every page.
+    fn allocating(&self, program: impl AsRef<OsStr>, threads: usize) -> Command {
+        let keep_freed = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000";
+        let mut command = self.tuned(program, threads);
+        command.env("GLIBC_TUNABLES", format!("{HUGE_PAGE_HEAP}:{keep_freed}"));
+        command
     }
 
     fn tuned(&self, program: impl AsRef<OsStr>, threads: usize) -> Command {

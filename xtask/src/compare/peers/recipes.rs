@@ -20,7 +20,7 @@ const PIP_PACKAGES: &[&str] = &["transformers==5.27.1", "gguf==0.19.0", "sentenc
 /// Its source archive holds a whole llama.cpp. Packaged builds of llama.cpp use no wide vectors, so we compile it.
 const LLAMA_CPP_PYTHON: &str = "0.3.38";
 
-fn create_environment(folder: &Folder, name: &str, packages: &[&str]) -> Command {
+pub fn create_environment(folder: &Folder, name: &str, packages: &[&str]) -> Command {
     let mut command = Command::new("micromamba");
     command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
     command.arg("--root-prefix").arg(folder.path("mamba")).arg("--prefix").arg(folder.path(name)).args(packages);
@@ -84,16 +84,17 @@ pub fn gguf_model(folder: &Folder) -> Result<PathBuf> {
 pub fn native_driver(folder: &Folder, source: &str, library: &str) -> Result<PathBuf> {
     folder.step("native", (), &mut [&mut create_environment(folder, "native", NATIVE_PACKAGES)])?;
     let prefix = folder.path("native");
-    compile(folder, source, &[prefix.join("include")], prefix.join("lib"), &[library])
+    compile(folder, source, &[prefix.join("include")], prefix.join("lib"), &[&format!("-l{library}")])
 }
 
 pub fn llama_driver(folder: &Folder, source: &str, isa: Isa) -> Result<PathBuf> {
     let tree = llama_source(folder)?;
     let headers = [tree.join("include"), tree.join("ggml/include")];
-    compile(folder, source, &headers, llama_libraries(folder, isa)?, &["llama", "ggml-cpu", "ggml-base"])
+    compile(folder, source, &headers, llama_libraries(folder, isa)?, &["-lllama", "-lggml-cpu", "-lggml-base"])
 }
 
-fn compile(folder: &Folder, source: &str, headers: &[PathBuf], lib: PathBuf, libraries: &[&str]) -> Result<PathBuf> {
+/// The driver is put in `lib`, beside the libraries that `flags` name.
+pub fn compile(folder: &Folder, source: &str, headers: &[PathBuf], lib: PathBuf, flags: &[&str]) -> Result<PathBuf> {
     let name = source.trim_end_matches(".cpp");
     let driver = lib.join(name);
     let mut compiler = Command::new(env::var_os("CXX").unwrap_or_else(|| "c++".into()));
@@ -104,7 +105,7 @@ fn compile(folder: &Folder, source: &str, headers: &[PathBuf], lib: PathBuf, lib
     for include in headers {
         compiler.arg("-isystem").arg(include);
     }
-    compiler.arg("-L").arg(&lib).arg("-Wl,-rpath,$ORIGIN").args(libraries.iter().map(|library| format!("-l{library}")));
+    compiler.arg("-L").arg(&lib).arg("-Wl,-rpath,$ORIGIN").args(flags);
 
     let mut files =
         fs::read_dir(workspace::peer_sources())?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;

@@ -10,22 +10,33 @@ use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
-use super::case::Case;
-use super::check::SpotCheck;
-use super::inputs::Inputs;
-use super::lineup::Entrant;
-use super::work::{Ceilings, Work};
-use crate::compare::Options;
-use crate::compare::contestant::Contestant;
-use crate::compare::random::Random;
-use crate::compare::results::{Measurement, Results, against_best_peer};
+use super::Options;
+use super::contestant::{Contestant, Prepared};
+use super::entrant::Entrant;
+use super::results::{Measurement, Results, against_best_peer, with_ours};
 use crate::record::Record;
 
 /// A peer this many times slower than the best one in the first round takes no further turns.
 const HOPELESS: f64 = 2.0;
+/// The same for very long calls, whose times vary less and cost more to repeat.
+const HOPELESS_WHEN_VERY_LONG: f64 = 1.4;
+
+/// A call that takes longer than this needs no warm-up, so a turn is one call.
+const LONG_SECONDS: f64 = 0.1;
+/// A call that takes longer than this is not repeated for the first round: the one that was checked counts.
+const VERY_LONG_SECONDS: f64 = 0.5;
+
+/// A case whose inputs are in the contest's folder.
+pub trait Task {
+    /// The case as `key=value` words.
+    fn fields(&self) -> String;
+
+    /// Fails if the result of the entrant's first call is wrong.
+    fn verify(&self, entrant: Entrant, prepared: &Prepared) -> Result<()>;
+}
 
 pub struct Contest<'a> {
-    options: &'a Options,
+    pub options: &'a Options,
     turn_seconds: f64,
     /// The working folder of the contestants, where they find the inputs.
     inputs: TempDir,
@@ -71,39 +82,26 @@ impl<'a> Contest<'a> {
         Ok(())
     }
 
-    /// Times `case` beside `peers`, and adds its record to `results`.
+    /// Adds what `measure` makes of `blank` to `results`, and makes room for the next case.
     pub fn run(
         &mut self,
-        case: &Case,
-        peers: &[Entrant],
-        ceilings: Option<Ceilings>,
+        blank: Record,
         results: &mut Results,
+        measure: impl FnOnce(&mut Self, Record) -> Result<Record>,
     ) -> Result<()> {
-        let blank = Record::new(case.name(), case.family.name, case.family.target);
-        results.attempt(blank, |record| self.measure(record, case, peers, ceilings))?;
+        results.attempt(blank, |record| measure(self, record))?;
         self.release()
     }
 
-    /// If only our side fails, the record still has the times of the peers.
-    fn measure(
-        &mut self,
-        record: Record,
-        case: &Case,
-        peers: &[Entrant],
-        ceilings: Option<Ceilings>,
-    ) -> Result<Record> {
-        let mut random = Random::new(self.options.seed, &case.name());
-        let inputs = Inputs::draw(case, &mut random);
-        inputs.write(self.inputs.path())?;
-        let check = SpotCheck::new(case, &inputs, &mut random);
-
-        let mut ours = match self.prepare(Entrant::POLYKERN, case, &check) {
+    /// Times `task` beside `peers`. If only our side fails, the record still has the times of the peers.
+    pub fn measure(&mut self, record: Record, task: &impl Task, peers: &[Entrant]) -> Result<Record> {
+        let mut ours = match self.prepare(Entrant::POLYKERN, task) {
             Ok(prepared) => prepared.map_err(|reason| anyhow!("declined: {reason}")),
             Err(error) => Err(error),
         };
         let mut rivals = Vec::new();
         for &peer in peers {
-            if let Ok(measurement) = self.prepare(peer, case, &check).with_context(|| peer.to_string())? {
+            if let Ok(measurement) = self.prepare(peer, task).with_context(|| peer.to_string())? {
                 rivals.push((peer, measurement));
             }
         }
@@ -111,42 +109,44 @@ impl<'a> Contest<'a> {
             ours = ours.and_then(|mut ours| self.take_turn(Entrant::POLYKERN, &mut ours).map(|()| ours));
             let first_round = |measurement: &Measurement| measurement.seconds.first().copied().unwrap_or(0.0);
             let best = rivals.iter().map(|(_, rival)| first_round(rival)).fold(f64::INFINITY, f64::min);
-            for (peer, rival) in rivals.iter_mut().filter(|(_, rival)| first_round(rival) <= HOPELESS * best) {
+            let limit = best * if best > VERY_LONG_SECONDS { HOPELESS_WHEN_VERY_LONG } else { HOPELESS };
+            for (peer, rival) in rivals.iter_mut().filter(|(_, rival)| first_round(rival) <= limit) {
                 self.take_turn(*peer, rival).with_context(|| peer.to_string())?;
             }
         }
 
         let rivals: Vec<Measurement> = rivals.into_iter().map(|(_, rival)| rival).collect();
-        let mut record = against_best_peer(record, ours, &rivals)?;
-        if let Some((ceiling, least_seconds)) = ceilings.and_then(|limits| Work::of(case).least_seconds(&limits)) {
-            record.ceiling = Some(ceiling);
-            record.share = record.seconds.map(|seconds| least_seconds / seconds);
-        }
-        Ok(record)
+        if peers.is_empty() { Ok(with_ours(record, ours)) } else { against_best_peer(record, ours, &rivals) }
     }
 
     /// Hands the case over and checks the result. The inner error is the reason why the entrant declined.
-    fn prepare(&mut self, entrant: Entrant, case: &Case, check: &SpotCheck) -> Result<Result<Measurement, String>> {
-        let fields = format!("{} threads={} probes={}", case.fields(), entrant.threads(self.options), check.indices());
+    fn prepare(&mut self, entrant: Entrant, task: &impl Task) -> Result<Result<Measurement, String>> {
+        let fields = format!("{} threads={}", task.fields(), entrant.threads(self.options));
         let contestant = self.contestant(entrant)?;
         let prepared = contestant.prepare(&fields)?;
         if let Some(reason) = prepared.declined {
             return Ok(Err(reason));
         }
-        if entrant != Entrant::CUDA_DRIVER {
-            check.verify(&prepared.probes)?;
-        }
+        task.verify(entrant, &prepared)?;
         Ok(Ok(Measurement {
             contestant: entrant.to_string(),
             setup_seconds: prepared.setup_seconds,
+            first_seconds: prepared.first_seconds,
             kernel: prepared.kernel,
+            iterations: prepared.iterations,
+            plan: prepared.plan,
             peak_bytes: contestant.peak_bytes(),
             ..Measurement::default()
         }))
     }
 
     pub fn take_turn(&mut self, entrant: Entrant, measurement: &mut Measurement) -> Result<()> {
-        let budget = self.turn_seconds;
+        let first_seconds = measurement.first_seconds.unwrap_or(0.0);
+        if first_seconds > VERY_LONG_SECONDS && measurement.seconds.is_empty() {
+            measurement.seconds.push(first_seconds);
+            return Ok(());
+        }
+        let budget = if first_seconds > LONG_SECONDS { 0.0 } else { self.turn_seconds };
         let timing = self.contestant(entrant)?.time(budget)?;
         measurement.seconds.push(timing.seconds);
         measurement.eager_seconds.extend(timing.eager_seconds);
