@@ -76,6 +76,11 @@ impl<'a> Array<'a> {
         host::check_index(self.get(index), limit, what)
     }
 
+    /// An element of a vector of indices that are known to be valid.
+    pub fn trusted_index(&self, at: usize) -> usize {
+        self.get(&[at]).to::<u64>() as usize
+    }
+
     /// Checks every element against `0..limit`.
     pub fn check_indices(&self, limit: usize, what: &str) -> Result<()> {
         indices(self.shape()).try_for_each(|index| self.get_index(&index, limit, what).map(drop))

@@ -5,13 +5,16 @@
 
 mod array;
 mod attention;
+mod banded;
 mod formula;
 mod functions;
 mod indexing;
 mod matmul;
+mod number;
 mod pointwise;
 mod rows;
 mod sample;
+mod sparse;
 
 use std::sync::Arc;
 
@@ -20,6 +23,8 @@ use polykern_core::primitive::Primitive;
 use polykern_core::{Result, error, host};
 
 use crate::array::Launch;
+use crate::number::in_kind_of;
+use crate::sparse::{assembly, convert, products, solves};
 
 const ALIGNMENT: usize = 64;
 
@@ -97,8 +102,20 @@ impl Kernel for Loops {
             Primitive::Sample(sample) => sample::sample(sample, launch)?,
             Primitive::Attention(attention) => attention::attention(attention, launch)?,
             Primitive::CacheWrite(write) => attention::cache_write(write, launch)?,
+            Primitive::Sweep(sweep) => pointwise::sweep(sweep, launch),
+            Primitive::SparseProduct(p) => in_kind_of!(p.output, products::product)(p, launch),
+            Primitive::SampledProduct(p) => in_kind_of!(p.left, products::sampled_product)(p, launch),
+            Primitive::SparseSoftmax(p) => products::softmax(p, launch),
+            Primitive::Diagonal(p) => products::diagonal(p, launch),
+            Primitive::SparseSum(p) => in_kind_of!(p.terms[0].values, assembly::sum)(p, launch)?,
+            Primitive::SparseMatmul(p) => in_kind_of!(p.a.values, assembly::matmul)(p, launch)?,
+            Primitive::Convert(p) => convert::convert(p, launch)?,
+            Primitive::Arrange(p) => convert::arrange(p, launch),
+            Primitive::Expand(p) => convert::expand(p, launch),
+            Primitive::TriangularSolve(p) => in_kind_of!(p.output, solves::triangular_solve)(p, launch),
+            Primitive::Factorize(p) => in_kind_of!(p.output, solves::factorize)(p, launch),
+            Primitive::BandedSolve(p) => in_kind_of!(p.output, banded::banded_solve)(p, launch)?,
             Primitive::Pack(_) | Primitive::Unpack(_) => return Err(error!(Unsupported, "it has no packed layout")),
-            _ => return Err(error!(Unsupported, "it has no kernel for this")),
         }
         Ok(())
     }

@@ -1,13 +1,14 @@
-//! Map, reduce and copy.
+//! Map, reduce, copy and sweep.
 
 use std::cmp::Ordering;
 
-use polykern_core::primitive::{Copy, Map, Reduce, Reduction};
+use polykern_core::primitive::{Copy, Dot, Map, Reduce, Reduction, Sweep};
 use polykern_core::{Complex64, DType, Scalar};
 
 use crate::array::{Launch, indices};
 use crate::formula::{Evaluator, compare};
 use crate::functions::Sum;
+use crate::number::{Number, in_kind_of};
 
 pub fn copy(copy: &Copy, launch: &Launch) {
     let (output, input) = (launch.array(&copy.output), launch.array(&copy.input));
@@ -54,6 +55,20 @@ pub fn reduce(reduce: &Reduce, launch: &Launch) {
         };
         output.set(&kept, combined);
     }
+}
+
+pub fn sweep(sweep: &Sweep, launch: &Launch) {
+    sweep.map.iter().for_each(|updates| map(updates, launch));
+    sweep.dots.iter().for_each(|product| in_kind_of!(product.output, dot)(product, launch));
+}
+
+fn dot<T: Number>(dot: &Dot, launch: &Launch) {
+    let [output, left, right] = [&dot.output, &dot.left, &dot.right].map(|operand| launch.array(operand));
+    let terms = indices(left.shape()).map(|index| {
+        let product = left.get(&index).to::<T>().conj() * right.get(&index).to::<T>();
+        launch.optional(&dot.weight).map_or(product, |weight| product * weight.get(&index).to::<T>()).into()
+    });
+    output.set(&vec![0; dot.output.rank()], inexact_sum(terms));
 }
 
 fn integer_sum(values: impl Iterator<Item = Scalar>, dtype: DType) -> Scalar {

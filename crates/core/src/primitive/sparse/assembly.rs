@@ -70,7 +70,7 @@ pub struct SparseMatmul {
 
 /// Where a [`Convert`] reads elements.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
+#[allow(missing_docs, clippy::large_enum_variant)] // As for `Primitive`.
 pub enum Source {
     /// Every element of every stored block.
     Compressed(Compressed),
@@ -82,7 +82,7 @@ pub enum Source {
 
 /// Where a [`Convert`] writes them.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
+#[allow(missing_docs, clippy::large_enum_variant)] // As for `Primitive`.
 pub enum Sink {
     /// Each block that holds any, with zeros in the rest of it. The last blocks may reach past the shape.
     Compressed { block: [usize; 2], assembly: Assembly },
