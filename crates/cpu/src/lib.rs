@@ -144,7 +144,7 @@ unsafe impl Driver for CpuDriver {
     unsafe fn analyse(&self, study: &Study<'_>) -> Result<Option<Analysed>> {
         // SAFETY: the caller's contract.
         let analysis = unsafe { sparse::analyse(&self.cpu, study)? };
-        Ok(Some(Analysed { analysis, table: Vec::new() }))
+        Ok(analysis.map(|analysis| Analysed { analysis, table: Vec::new() }))
     }
 
     fn ceilings(&self) -> Result<Ceilings> {

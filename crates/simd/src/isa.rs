@@ -103,6 +103,28 @@ pub fn prefetch<T>(address: *const T) {
     let _ = address;
 }
 
+/// Asks for what lies a little after `address`, in an array that is read in order, to be brought into the first-level cache.
+#[inline(always)]
+pub fn prefetch_ahead<T>(address: *const T) {
+    prefetch_near(address.wrapping_byte_add(2048));
+}
+
+/// As [`prefetch`], into the first-level cache.
+#[inline(always)]
+pub fn prefetch_near<T>(address: *const T) {
+    // SAFETY: as in `prefetch`.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    // SAFETY: as above.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}
+
 /// Orders this thread's [streaming stores](crate::Vector::stream) before what it does next.
 #[inline(always)]
 pub fn stream_fence() {

@@ -17,7 +17,7 @@ mod portable;
 mod vector;
 
 pub use float::Float;
-pub use isa::{Isa, prefetch, stream_fence};
+pub use isa::{Isa, prefetch, prefetch_ahead, prefetch_near, stream_fence};
 pub use vector::{Single, Vector, transpose};
 
 /// The vector types of each instruction set.

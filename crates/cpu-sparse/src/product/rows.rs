@@ -1,0 +1,61 @@
+//! CSR times a vector.
+
+use std::ops::Range;
+
+use polykern_simd::{Vector, prefetch_ahead};
+use polykern_sparse::{Csr, Index};
+
+use crate::line::{Line, Number, Sum};
+
+/// # Safety
+/// The instruction set is present, the rows are the matrix's, and `x` and `y` are vectors for it.
+#[inline(always)]
+pub unsafe fn multiply<V: Vector, T: Number, I: Index>(csr: Csr<T, I>, rows: Range<usize>, x: *const T, y: *mut T) {
+    for row in rows {
+        // SAFETY: the caller's contract.
+        unsafe { y.wrapping_add(row).write(row_sum::<V, T, I>(csr, row, x)) };
+    }
+}
+
+/// One row's product.
+///
+/// # Safety
+/// As for [`multiply`].
+#[inline(always)]
+pub unsafe fn row_sum<V: Vector, T: Number, I: Index>(csr: Csr<T, I>, row: usize, x: *const T) -> T {
+    // SAFETY: the caller's contract, and the offsets and indices are valid.
+    unsafe {
+        let (mut at, end) = (csr.offsets.get_unchecked(row).get(), csr.offsets.get_unchecked(row + 1).get());
+        let (values, indices) = (csr.values.as_ptr(), csr.indices.as_ptr());
+        let element = |at: usize| *x.add((*indices.add(at)).get());
+        let (mut even, mut odd) = (T::ZERO, T::ZERO);
+        prefetch_ahead(values.add(at));
+        prefetch_ahead(indices.add(at));
+        // Adding up a line costs about as much as gathering one saves.
+        if end - at >= 2 * T::PER_LINE {
+            let mut sum = Sum::<V, T>::zero();
+            while at + T::PER_LINE <= end {
+                sum = sum.with(
+                    Line::load(values.add(at)),
+                    Line::gather(
+                        #[inline(always)]
+                        |place| element(at + place),
+                    ),
+                );
+                at += T::PER_LINE;
+                prefetch_ahead(values.add(at));
+                prefetch_ahead(indices.add(at));
+            }
+            odd = sum.finish().total(T::PER_LINE);
+        }
+        while at + 2 <= end {
+            even += *values.add(at) * element(at);
+            odd += *values.add(at + 1) * element(at + 1);
+            at += 2;
+        }
+        if at < end {
+            even += *values.add(at) * element(at);
+        }
+        even + odd
+    }
+}

@@ -1,0 +1,169 @@
+//! Triangular solves: by a schedule, or without one row by row.
+
+use std::sync::Arc;
+
+use polykern_core::Result;
+use polykern_core::backend::{Address, Kernel, Queue};
+use polykern_core::primitive::sparse::TriangularSolve;
+use polykern_cpu_dense::Cpu;
+use polykern_simd::{Isa, Vector, prefetch_ahead};
+use polykern_sparse::{Csr, Index};
+
+use super::pipeline;
+use super::schedule::{Schedule, WATCHED_CHUNKS, Word, with_words};
+use crate::direct;
+use crate::line::{Line, Number};
+use crate::product::columns::each_strip;
+use crate::sharing::Dense;
+
+pub fn plan(cpu: &Arc<Cpu>, solve: &TriangularSolve) -> Box<dyn Kernel> {
+    let scheduled = polykern_sparse::with_value!(solve.output.dtype(), T => {
+        let schedule = solve.prepared.as_ref().and_then(|prepared| prepared.of::<Schedule<T>>());
+        schedule.map(|schedule| Box::new(Scheduled { cpu: cpu.clone(), solve: solve.clone(), schedule }) as Box<dyn Kernel>)
+    });
+    let plain = || {
+        direct(cpu, solve, "triangular solve: row by row", instance!(solve.output, solve.matrix.indices, row_by_row))
+    };
+    scheduled.unwrap_or_else(plain)
+}
+
+/// This one divides, and so also serves pivots whose inverses are out of range.
+unsafe fn row_by_row<T: Number, I: Index>(_: &Cpu, solve: &TriangularSolve, slots: &[Address]) -> Result<()> {
+    let (x, b, triangle) = (Dense::<T>::of(&solve.output, slots), Dense::<T>::of(&solve.rhs, slots), solve.triangle);
+    // SAFETY: the launch's contract. The indices are valid, and a row reads only rows of `x` that are finished.
+    unsafe {
+        let csr = Csr::<T, I>::of(&solve.matrix, slots);
+        for row in (0..csr.rows).map(|step| if triangle.is_lower() { step } else { csr.rows - 1 - step }) {
+            x.row(row).copy_from(b.row(row), x.cols);
+            let (own, mut pivot) = (std::slice::from_raw_parts_mut(x.row(row), x.cols), T::ONE);
+            for (col, &value) in csr.columns(row).iter().map(|col| col.get()).zip(&csr.values[csr.row(row)]) {
+                if col == row {
+                    pivot = value;
+                } else if (col < row) == triangle.is_lower() {
+                    own.iter_mut().enumerate().for_each(|(at, own)| *own -= value * *x.row(col).add(at));
+                }
+            }
+            if !triangle.is_unit() {
+                own.iter_mut().for_each(|own| *own = own.over(pivot));
+            }
+        }
+    }
+    Ok(())
+}
+
+struct Scheduled<T: Copy> {
+    cpu: Arc<Cpu>,
+    solve: TriangularSolve,
+    schedule: Arc<Schedule<T>>,
+}
+
+/// A place in a schedule: the last row that was solved, and what follows it.
+#[derive(Clone, Copy)]
+struct Cursor<T, W> {
+    row: isize,
+    words: *const W,
+    values: *const T,
+}
+
+impl<T: Number, W: Word> Cursor<T, W> {
+    /// Moves on a row, and gives its length, the distances to its columns, and its values.
+    #[inline(always)]
+    unsafe fn advance(&mut self) -> (usize, *const W, *const T) {
+        // SAFETY: the caller vouches that there is another row.
+        unsafe {
+            let (len, Self { words, values, .. }) = ((*self.words.add(1)).get() as usize, *self);
+            *self = Self { row: self.row + (*words).get(), words: words.add(2 + len), values: values.add(len + 1) };
+            (len, words.add(2), values)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn solve_vector(&mut self, rows: usize, x: *mut T, b: *const T) {
+        for _ in 0..rows {
+            // SAFETY: the caller vouches for the rows, and that all which they need is finished.
+            unsafe {
+                let (len, distances, values) = self.advance();
+                let x = x.offset(self.row);
+                let term = |at: usize| *values.add(at) * *x.offset((*distances.add(at)).get());
+                let (mut sum, mut at) = (*b.offset(self.row), 0);
+                prefetch_ahead(values);
+                if len > 4 {
+                    let mut other = T::ZERO;
+                    while at + 4 < len {
+                        prefetch_ahead(values.add(at + 4));
+                        sum -= term(at) + term(at + 1);
+                        other += term(at + 2) + term(at + 3);
+                        at += 4;
+                    }
+                    sum -= other;
+                }
+                for _ in 0..4 {
+                    if at < len {
+                        sum -= term(at);
+                        at += 1;
+                    }
+                }
+                x.write(sum * *values.add(len));
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn solve_columns<V: Vector>(&mut self, rows: usize, x: Dense<T>, b: Dense<T>) {
+        for _ in 0..rows {
+            // SAFETY: as in `solve_vector`, and the instruction set is present.
+            unsafe {
+                let ((len, distances, values), row) = (self.advance(), self.row);
+                each_strip!(V, T, x.cols, [4 2 1], strip => {
+                    let term = |at: usize| (x.row((row + (*distances.add(at)).get()) as usize).cast_const(), *values.add(at));
+                    for (line, sum) in strip.combine::<V, T>(len, term).into_iter().enumerate() {
+                        let rest = strip.load(b.row(row as usize), line).minus(sum);
+                        let solved = if *values.add(len) == T::ONE { rest } else { rest.times(Line::splat(*values.add(len))) };
+                        strip.store(x.row(row as usize), line, solved, false);
+                    }
+                });
+            }
+        }
+    }
+}
+
+impl<T: Number> Scheduled<T> {
+    unsafe fn run<W: Word>(&self, isa: Isa, words: &[W], x: Dense<T>, b: Dense<T>) -> Result<()> {
+        let Schedule { layout, values } = &*self.schedule;
+        pipeline::run(&self.cpu, layout.threads, layout.chunks.len(), |turn| {
+            while let Some(number) = turn.next_chunk() {
+                let chunk = &layout.chunks[number];
+                let mut cursor = Cursor {
+                    row: chunk.first_row as isize,
+                    words: words[chunk.entries_before + 2 * chunk.rows_before..].as_ptr(),
+                    values: values[chunk.entries_before + chunk.rows_before..].as_ptr(),
+                };
+                turn.settle(number.saturating_sub(WATCHED_CHUNKS));
+                for ((group, needs), done) in chunk.groups().zip(1..) {
+                    chunk.needs[needs].iter().for_each(|&(other, groups)| _ = turn.wait(other, groups));
+                    // SAFETY: the caller vouches for the launch, and what the group needs has been waited for.
+                    cursor = unsafe {
+                        on_vectors!(isa, T, V => {
+                            if x.cols == 1 { cursor.solve_vector(group.rows, x.row(0), b.row(0)) } else { cursor.solve_columns::<V!()>(group.rows, x, b) }
+                            cursor
+                        })
+                    };
+                    turn.publish(done);
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl<T: Number> Kernel for Scheduled<T> {
+    fn explain(&self) -> String {
+        format!("triangular solve: {:?}; {}", self.schedule, self.cpu.isa)
+    }
+
+    unsafe fn launch(&self, _: &dyn Queue, slots: &[Address]) -> Result<()> {
+        let (x, b) = (Dense::of(&self.solve.output, slots), Dense::of(&self.solve.rhs, slots));
+        // SAFETY: the launch's contract.
+        with_words!(&self.schedule.layout.words, words => unsafe { self.run(self.cpu.isa, words, x, b) })
+    }
+}
