@@ -18,13 +18,11 @@ use crate::record::Record;
 
 /// A peer this many times slower than the best one in the first round takes no further turns.
 const HOPELESS: f64 = 2.0;
-/// The same for very long calls, whose times vary less and cost more to repeat.
-const HOPELESS_WHEN_VERY_LONG: f64 = 1.4;
+/// The same for long calls, whose times vary less and cost more to repeat.
+const HOPELESS_WHEN_LONG: f64 = 1.5;
 
-/// A call that takes longer than this needs no warm-up, so a turn is one call.
+/// A call that takes longer than this needs no warm-up but the call that was checked, so a turn is one call.
 const LONG_SECONDS: f64 = 0.1;
-/// A call that takes longer than this is not repeated for the first round: the one that was checked counts.
-const VERY_LONG_SECONDS: f64 = 0.5;
 
 /// A case whose inputs are in the contest's folder.
 pub trait Task {
@@ -109,7 +107,7 @@ impl<'a> Contest<'a> {
             ours = ours.and_then(|mut ours| self.take_turn(Entrant::POLYKERN, &mut ours).map(|()| ours));
             let first_round = |measurement: &Measurement| measurement.seconds.first().copied().unwrap_or(0.0);
             let best = rivals.iter().map(|(_, rival)| first_round(rival)).fold(f64::INFINITY, f64::min);
-            let limit = best * if best > VERY_LONG_SECONDS { HOPELESS_WHEN_VERY_LONG } else { HOPELESS };
+            let limit = best * if best > LONG_SECONDS { HOPELESS_WHEN_LONG } else { HOPELESS };
             for (peer, rival) in rivals.iter_mut().filter(|(_, rival)| first_round(rival) <= limit) {
                 self.take_turn(*peer, rival).with_context(|| peer.to_string())?;
             }
@@ -141,12 +139,7 @@ impl<'a> Contest<'a> {
     }
 
     pub fn take_turn(&mut self, entrant: Entrant, measurement: &mut Measurement) -> Result<()> {
-        let first_seconds = measurement.first_seconds.unwrap_or(0.0);
-        if first_seconds > VERY_LONG_SECONDS && measurement.seconds.is_empty() {
-            measurement.seconds.push(first_seconds);
-            return Ok(());
-        }
-        let budget = if first_seconds > LONG_SECONDS { 0.0 } else { self.turn_seconds };
+        let budget = if measurement.first_seconds > Some(LONG_SECONDS) { 0.0 } else { self.turn_seconds };
         let timing = self.contestant(entrant)?.time(budget)?;
         measurement.seconds.push(timing.seconds);
         measurement.eager_seconds.extend(timing.eager_seconds);

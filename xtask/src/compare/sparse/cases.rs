@@ -162,10 +162,9 @@ fn conversions(seed: u64) -> Vec<Case> {
 fn solves(seed: u64) -> Vec<Case> {
     use Preconditioner::{Ic0, Ilu0, Jacobi};
     let stencil = |points, block, coefficients| Stencil::draw(seed, points, block, coefficients, MEDIUM).into();
-    let systems: [(Preconditioner, Method, Source); 11] = [
+    let systems: [(Preconditioner, Method, Source); 10] = [
         (Jacobi, Cg, File("Dubcova1")),
         (Jacobi, Cg, stencil(7, 1, Constant)),
-        (Jacobi, Cg, stencil(27, 1, Symmetric)),
         (Jacobi, Cg, stencil(27, 3, Symmetric)),
         (Ic0, Cg, File("Dubcova1")),
         (Ic0, Cg, stencil(7, 1, Symmetric)),
