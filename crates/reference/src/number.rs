@@ -14,7 +14,7 @@ pub trait Number:
     }
 
     fn conj(self) -> Self {
-        self.complex().conj().to_scalar().to()
+        Complex64::conj(&self.complex()).to_scalar().to()
     }
 
     fn magnitude(self) -> f64 {
