@@ -28,6 +28,7 @@ mod array;
 mod convert;
 mod create;
 mod factor;
+pub mod market;
 mod matrix;
 mod ordering;
 mod prepared;

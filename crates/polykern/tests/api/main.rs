@@ -4,6 +4,7 @@
 //! expected values here are literals or come from plain loops.
 
 mod bad_input;
+mod market;
 mod operators;
 mod runtime;
 mod support;
