@@ -4,8 +4,11 @@ mod bench;
 mod check;
 mod demo;
 mod devices;
+mod matrix;
+mod plot;
 mod random;
 mod report;
+mod solve;
 mod speed;
 
 use std::io::{self, Write};
@@ -38,6 +41,10 @@ enum Command {
     Check(check::Options),
     /// Time one operator, and compare it with the device's measured limits.
     Bench(bench::Options),
+    /// Describe the matrix in a Matrix Market file, and the storage that a device chooses for it.
+    Matrix(matrix::Options),
+    /// Solve A x = b for the matrix in a Matrix Market file.
+    Solve(solve::Options),
 }
 
 /// The option of every command that computes.
@@ -61,6 +68,8 @@ fn main() -> ExitCode {
         Command::Devices => devices::run().and_then(|report| report.print(json)),
         Command::Check(options) => check::run(&options).and_then(|report| report.print(json)),
         Command::Bench(options) => bench::run(&options).and_then(|report| report.print(json)),
+        Command::Matrix(options) => matrix::run(&options).and_then(|report| report.print(json)),
+        Command::Solve(options) => solve::run(&options).and_then(|report| report.print(json)),
     };
     status.unwrap_or_else(|error| {
         _ = writeln!(io::stderr(), "error: {error:#}");

@@ -119,7 +119,7 @@ impl fmt::Display for Speed {
 }
 
 /// Three significant digits and an SI prefix.
-fn with_prefix(value: f64, unit: &str) -> String {
+pub fn with_prefix(value: f64, unit: &str) -> String {
     const PREFIXES: [&str; 8] = ["n", "µ", "m", "", "k", "M", "G", "T"];
     let step = ((value.log10() / 3.0).floor() + 3.0).clamp(0.0, 7.0);
     let scaled = value / 1000f64.powf(step - 3.0);

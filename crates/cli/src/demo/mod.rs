@@ -1,5 +1,6 @@
 //! `polykern demo`. A demo is a module with a function from a [`Stage`] to an [`Outcome`], listed in [`DEMOS`].
 
+mod poisson;
 mod transformer;
 
 use std::fmt;
@@ -13,7 +14,7 @@ use crate::DeviceOption;
 use crate::report::{DeviceSummary, Report};
 use crate::speed::{self, Speed};
 
-const DEMOS: [fn(&Stage) -> polykern::Result<Outcome>; 1] = [transformer::run];
+const DEMOS: [fn(&Stage) -> polykern::Result<Outcome>; 2] = [transformer::run, poisson::run];
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -1,5 +1,7 @@
 //! Runs the `polykern` binary as a user would.
 
+mod sparse;
+
 use std::process::Command;
 
 use serde_json::Value;
@@ -84,9 +86,11 @@ fn demo_times_and_checks_both_types() {
     let names: Vec<&Value> = checks.iter().filter(|check| check["passed"] == true).map(|c| &c["name"]).collect();
     assert_eq!(names, ["f32 prefill", "f32 decode", "bf16 prefill", "bf16 decode"]);
     assert!(block["timings"][3]["flops_per_s"].is_f64());
+    let solve = &report["demos"][1]["checks"][1];
+    assert!(solve["name"] == "f64 solve" && solve["passed"] == true, "{report}");
 
     let text = stdout(&mut polykern("demo --device reference"));
-    assert_eq!(text.matches("ok: relative error 0.0e0").count(), 4, "{text}");
+    assert_eq!(text.matches("ok: relative error 0.0e0").count(), 6, "{text}");
 }
 
 #[test]
