@@ -42,20 +42,30 @@ impl<V: Copy, T> Clone for Line<V, T> {
     }
 }
 
+/// The line whose every part is what an expression gives for its number. Spelling them out, rather than looping over a
+/// closure, halves the time that the kernels take to compile.
+macro_rules! line {
+    ($part:ident => $value:expr $(,)?) => {{
+        let first = line!(@ $part = 0 => $value);
+        let parts = [
+            first,
+            if const { size_of::<V>() < LINE } { line!(@ $part = 1 => $value) } else { first },
+            if const { size_of::<V>() < LINE / 2 } { line!(@ $part = 2 => $value) } else { first },
+            if const { size_of::<V>() < LINE / 2 } { line!(@ $part = 3 => $value) } else { first },
+        ];
+        Line::<V, T>(parts, PhantomData)
+    }};
+    (@ $part:ident = $number:literal => $value:expr) => {{
+        let $part: usize = $number;
+        $value
+    }};
+}
+
 impl<V: Vector, T: Number> Line<V, T> {
     const PARTS: usize = LINE / size_of::<V>();
     /// The values in a part.
     const STEP: usize = size_of::<V>() / size_of::<T>();
     const LANES_EACH: usize = V::LANES / Self::STEP;
-
-    #[inline(always)]
-    fn from_parts(mut part: impl FnMut(usize) -> V) -> Self {
-        let mut parts = [part(0); 4];
-        for (number, slot) in parts.iter_mut().enumerate().take(Self::PARTS).skip(1) {
-            *slot = part(number);
-        }
-        Self(parts, PhantomData)
-    }
 
     /// How many of a part's lanes the first `count` values take.
     #[inline(always)]
@@ -74,9 +84,7 @@ impl<V: Vector, T: Number> Line<V, T> {
     #[inline(always)]
     pub unsafe fn gather(mut value: impl FnMut(usize) -> T) -> Self {
         // SAFETY: the caller vouches for the instruction set, and a vector is an array of `STEP` values.
-        Self::from_parts(
-            #[inline(always)]
-            |part| unsafe {
+        line!(part => unsafe {
                 let mut vector = V::zero();
                 for place in 0..Self::STEP {
                     (&raw mut vector).cast::<T>().add(place).write(value(part * Self::STEP + place));
@@ -88,21 +96,22 @@ impl<V: Vector, T: Number> Line<V, T> {
 
     #[inline(always)]
     pub unsafe fn splat(value: T) -> Self {
-        // SAFETY: the caller's contract.
-        unsafe {
-            Self::gather(
-                #[inline(always)]
-                |_| value,
-            )
-        }
+        // SAFETY: the caller vouches for the instruction set, and a value is one lane or two.
+        let vector = unsafe {
+            let lanes = (&raw const value).cast::<V::Elem>();
+            if const { T::IS_COMPLEX } {
+                V::splat(*lanes).interleave(V::splat(*lanes.add(1))).0
+            } else {
+                V::splat(*lanes)
+            }
+        };
+        Self([vector; 4], PhantomData)
     }
 
     #[inline(always)]
     pub unsafe fn load(from: *const T) -> Self {
         // SAFETY: the caller's contract.
-        Self::from_parts(
-            #[inline(always)]
-            |part| unsafe { V::load(from.add(part * Self::STEP).cast()) },
+        line!(part => unsafe { V::load(from.add(part * Self::STEP).cast()) },
         )
     }
 
@@ -110,9 +119,7 @@ impl<V: Vector, T: Number> Line<V, T> {
     #[inline(always)]
     pub unsafe fn load_first(from: *const T, count: usize) -> Self {
         // SAFETY: the caller's contract.
-        Self::from_parts(
-            #[inline(always)]
-            |part| unsafe { V::load_some(from.wrapping_add(part * Self::STEP).cast(), Self::lanes_in(part, count)) },
+        line!(part => unsafe { V::load_some(from.wrapping_add(part * Self::STEP).cast(), Self::lanes_in(part, count)) },
         )
     }
 
@@ -120,28 +127,21 @@ impl<V: Vector, T: Number> Line<V, T> {
     #[inline(always)]
     pub unsafe fn load_where(from: *const T, mask: u32) -> Self {
         // SAFETY: the caller's contract.
-        Self::from_parts(
-            #[inline(always)]
-            |part| unsafe { V::load_where(from.wrapping_add(part * Self::STEP).cast(), mask >> (part * V::LANES)) },
+        line!(part => unsafe { V::load_where(from.wrapping_add(part * Self::STEP).cast(), mask >> (part * V::LANES)) },
         )
     }
 
     /// The first `count` values, at most all, and then zeros.
     #[inline(always)]
     pub fn first(self, count: usize) -> Self {
-        Self::from_parts(
-            #[inline(always)]
-            |part| self.0[part].first_or(Self::lanes_in(part, count), self.0[0].constant(0.0)),
+        line!(part => self.0[part].first_or(Self::lanes_in(part, count), self.0[0].constant(0.0)),
         )
     }
 
     #[inline(always)]
     pub unsafe fn store(self, to: *mut T) {
         // SAFETY: the caller's contract.
-        (0..Self::PARTS).for_each(
-            #[inline(always)]
-            |part| unsafe { self.0[part].store(to.add(part * Self::STEP).cast()) },
-        );
+        _ = line!(part => unsafe { self.0[part].store(to.add(part * Self::STEP).cast()) ; self.0[part] });
     }
 
     #[inline(always)]
@@ -156,10 +156,7 @@ impl<V: Vector, T: Number> Line<V, T> {
     #[inline(always)]
     pub unsafe fn stream(self, to: *mut T) {
         // SAFETY: the caller's contract.
-        (0..Self::PARTS).for_each(
-            #[inline(always)]
-            |part| unsafe { self.0[part].stream(to.add(part * Self::STEP).cast()) },
-        );
+        _ = line!(part => unsafe { self.0[part].stream(to.add(part * Self::STEP).cast()) ; self.0[part] });
     }
 
     /// The values, followed by zeros.
@@ -174,36 +171,28 @@ impl<V: Vector, T: Number> Line<V, T> {
     /// The sum of the first `count` values, in a fixed order.
     #[inline(always)]
     pub fn total(self, count: usize) -> T {
-        let mut values = self.values();
-        if count <= 4 {
+        if T::IS_COMPLEX || count <= 4 {
+            let values = self.values();
             return values[1..count].iter().fold(values[0], |sum, &value| sum + value);
         }
-        if !T::IS_COMPLEX && count >= T::PER_LINE {
-            return T::of(
-                self.0[1..Self::PARTS]
-                    .iter()
-                    .fold(
-                        self.0[0],
-                        #[inline(always)]
-                        |sum, &part| sum + part,
-                    )
-                    .sum()
-                    .into(),
-            );
-        }
-        values = self.first(count).values();
-        for half in [8, 4, 2, 1].into_iter().filter(|&half| half < T::PER_LINE) {
-            (0..half).for_each(|place| values[place] = values[place] + values[place + half]);
-        }
-        values[0]
+        let [a, b, c, d] = if count < T::PER_LINE { self.first(count).0 } else { self.0 };
+        T::of(
+            if Self::PARTS == 1 {
+                a
+            } else if Self::PARTS == 2 {
+                a + b
+            } else {
+                (a + b) + (c + d)
+            }
+            .sum()
+            .into(),
+        )
     }
 
     #[inline(always)]
     pub fn conj(self) -> Self {
-        if T::IS_COMPLEX {
-            Self::from_parts(
-                #[inline(always)]
-                |part| self.0[part] ^ self.imaginary_signs(),
+        if const { T::IS_COMPLEX } {
+            line!(part => self.0[part] ^ self.imaginary_signs(),
             )
         } else {
             self
@@ -218,17 +207,7 @@ impl<V: Vector, T: Number> Line<V, T> {
 
     #[inline(always)]
     pub fn plus(self, other: Self) -> Self {
-        Self::from_parts(
-            #[inline(always)]
-            |part| self.0[part] + other.0[part],
-        )
-    }
-
-    #[inline(always)]
-    pub fn minus(self, other: Self) -> Self {
-        Self::from_parts(
-            #[inline(always)]
-            |part| self.0[part] - other.0[part],
+        line!(part => self.0[part] + other.0[part],
         )
     }
 
@@ -242,7 +221,7 @@ impl<V: Vector, T: Number> Line<V, T> {
 /// The bits for a line's value number `place`, in a mask for [`Line::load_where`].
 #[inline(always)]
 pub fn bits_of<T: Number>(place: usize) -> u32 {
-    if T::IS_COMPLEX { 3 << (2 * place) } else { 1 << place }
+    if const { T::IS_COMPLEX } { 3 << (2 * place) } else { 1 << place }
 }
 
 /// A line of running sums of products. A complex one keeps the four real products apart until the end.
@@ -270,30 +249,24 @@ impl<V: Vector, T: Number> Sum<V, T> {
     #[inline(always)]
     #[must_use]
     pub fn with(self, a: Line<V, T>, b: Line<V, T>) -> Self {
-        let straight = Line::from_parts(
-            #[inline(always)]
-            |part| a.0[part].mul_add(b.0[part], self.straight.0[part]),
+        let straight = line!(part => a.0[part].mul_add(b.0[part], self.straight.0[part]),
         );
-        if !T::IS_COMPLEX {
+        if const { !T::IS_COMPLEX } {
             return Self { straight, ..self };
         }
-        let crossed = Line::from_parts(
-            #[inline(always)]
-            |part| a.0[part].swap_pairs().mul_add(b.0[part], self.crossed.0[part]),
+        let crossed = line!(part => a.0[part].swap_pairs().mul_add(b.0[part], self.crossed.0[part]),
         );
         Self { straight, crossed }
     }
 
     #[inline(always)]
     pub fn finish(self) -> Line<V, T> {
-        if !T::IS_COMPLEX {
+        if const { !T::IS_COMPLEX } {
             return self.straight;
         }
         let (straight, signs) = (self.straight.conj(), self.straight.imaginary_signs());
         let is_real_part = (signs | signs.constant(1.0)).eq(signs.constant(1.0));
-        Line::from_parts(
-            #[inline(always)]
-            |part| {
+        line!(part => {
                 let (real, imaginary) = (straight.0[part], self.crossed.0[part]);
                 (real + real.swap_pairs()).select(is_real_part, imaginary + imaginary.swap_pairs())
             },
@@ -313,7 +286,7 @@ pub unsafe fn dot<V: Vector, T: Number>(len: usize, factors: impl Fn(usize, usiz
     let chains = if V::LANES * size_of::<V::Elem>() == LINE { 4 } else { 2 };
     let mut at = 0;
     while at + chains * step <= len {
-        for (chain, sum) in sums.iter_mut().enumerate().take(chains) {
+        for (chain, sum) in sums[..chains].iter_mut().enumerate() {
             let [a, b] = factors(at + chain * step, step);
             *sum = sum.with(a, b);
         }

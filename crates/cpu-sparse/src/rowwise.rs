@@ -9,7 +9,7 @@ use polykern_sparse::{Csr, Index};
 
 use crate::block::{Block, Rectangle, with_blocks};
 use crate::line::Number;
-use crate::sharing::{Shared, by_rows};
+use crate::sharing::{Shared, by_rows, each};
 
 pub unsafe fn expand<I: Index>(cpu: &Cpu, expand: &Expand, slots: &[Address]) -> Result<()> {
     let (output, rows) = (Shared::<I>::of(&expand.output, slots), expand.offsets.len() - 1);
@@ -17,7 +17,7 @@ pub unsafe fn expand<I: Index>(cpu: &Cpu, expand: &Expand, slots: &[Address]) ->
     // SAFETY: the launch's contract, and rows have different entries.
     unsafe {
         let offsets = Shared::<I>::of(&expand.offsets, slots).view(0..rows + 1);
-        cpu.pool.run(tasks, |task| {
+        each(cpu, tasks, &|task| {
             part_of(rows, tasks, task)
                 .for_each(|row| output.part(offsets[row].get()..offsets[row + 1].get()).fill(I::of(row)));
         });

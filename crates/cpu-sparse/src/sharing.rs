@@ -82,6 +82,21 @@ impl<T: Copy> Dense<T> {
     }
 }
 
+/// Runs every task. Here and below the task is not generic, so that the pool's code and the task's are compiled once.
+pub fn each(cpu: &Cpu, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+    cpu.pool.run(tasks, task);
+}
+
+/// Runs tasks that can fail.
+pub fn try_each(cpu: &Cpu, tasks: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+    cpu.pool.try_run(tasks, task)
+}
+
+/// Whether every task says so.
+pub fn all(cpu: &Cpu, tasks: usize, task: &(dyn Fn(usize) -> bool + Sync)) -> bool {
+    cpu.pool.try_run(tasks, |number| task(number).then_some(()).ok_or(())).is_ok()
+}
+
 /// The tasks for work on a pattern that takes about `nanoseconds` for each entry, and as long for each row.
 pub fn tasks_for<I: Index>(cpu: &Cpu, pattern: &Pattern<I>, nanoseconds: f64) -> usize {
     cpu.tasks((pattern.entries() + pattern.rows) as f64 * nanoseconds, pattern.rows)
@@ -90,13 +105,13 @@ pub fn tasks_for<I: Index>(cpu: &Cpu, pattern: &Pattern<I>, nanoseconds: f64) ->
 /// Calls `work` with shares of the rows, for work as [`tasks_for`] takes it.
 pub fn by_rows<I: Index>(cpu: &Cpu, pattern: &Pattern<I>, nanoseconds: f64, work: impl Fn(Range<usize>) + Sync) {
     let tasks = tasks_for(cpu, pattern, nanoseconds);
-    cpu.pool.run(tasks, |task| work(pattern.share(tasks, task)));
+    each(cpu, tasks, &|task| work(pattern.share(tasks, task)));
 }
 
 /// What each task gives, in order.
 pub fn collect<R: Send + Sync>(cpu: &Cpu, tasks: usize, task: impl Fn(usize) -> R + Sync) -> Vec<R> {
     let results: Vec<_> = (0..tasks).map(|_| OnceLock::new()).collect();
-    cpu.pool.run(tasks, |number| _ = results[number].set(task(number)));
+    each(cpu, tasks, &|number| _ = results[number].set(task(number)));
     results.into_iter().filter_map(OnceLock::into_inner).collect()
 }
 
@@ -108,7 +123,7 @@ pub fn all_rows<I: Index>(
     holds: impl Fn(Range<usize>) -> bool + Sync,
 ) -> bool {
     let tasks = tasks_for(cpu, pattern, nanoseconds);
-    cpu.pool.try_run(tasks, |task| holds(pattern.share(tasks, task)).then_some(()).ok_or(())).is_ok()
+    all(cpu, tasks, &|task| holds(pattern.share(tasks, task)))
 }
 
 /// Room that threads will fill.

@@ -13,7 +13,7 @@ use polykern_cpu_dense::{Cpu, part_of};
 use polykern_sparse::Index;
 
 use crate::line::Number;
-use crate::sharing::{Shared, collect, room};
+use crate::sharing::{Shared, collect, each, room};
 
 const ENTRIES_IN_A_BUCKET: usize = 16 << 10;
 const MOST_BUCKETS: usize = 2048;
@@ -58,7 +58,7 @@ pub unsafe fn arrange<T: Number, I: Index>(cpu: &Cpu, arrange: &Arrange, slots: 
             let cargo = sources.as_ref().map_or(own, |sources| Shared::of(sources, slots));
             let count = Sorter { cpu, rows, entries, offsets, indices, cargo }.sort(coordinates, I::of)?;
             let tasks = cpu.tasks(values.len() as f64, entries);
-            cpu.pool.run(tasks, |task| {
+            each(cpu, tasks, &|task| {
                 for entry in part_of(entries, tasks, task) {
                     let from = &values[(*cargo.at(entry)).get() * block..][..block];
                     sorted
@@ -133,7 +133,7 @@ impl<P: Copy + Default + Send + Sync, I: Index> Sorter<'_, P, I> {
         // is one task's. The rows are valid, so each names a bucket.
         unsafe {
             let (_within, within) = room::<u16>(self.entries)?;
-            self.cpu.pool.run(tasks, |task| {
+            each(self.cpu, tasks, &|task| {
                 let (mut next, entries, indices, cargo) =
                     (starts[task].clone(), part_of(self.entries, tasks, task), self.indices, self.cargo);
                 let mut deal = |entry: usize, col: I| {

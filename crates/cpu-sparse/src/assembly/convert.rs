@@ -13,7 +13,7 @@ use super::Output;
 use crate::Run;
 use crate::block::{Block, Rectangle, Square};
 use crate::line::Number;
-use crate::sharing::Shared;
+use crate::sharing::{Shared, each};
 
 pub fn instance(convert: &Convert) -> Run<Convert> {
     let (values, indices) = match &convert.from {
@@ -177,14 +177,14 @@ unsafe fn run<T: Number, I: Index>(cpu: &Cpu, convert: &Convert, slots: &[Addres
             let written = if let Sink::Dense(_) = to { rows * cols / 8 } else { *rows };
             let tasks = cpu.tasks((elements + written) as f64, count);
             let reader = || Reader { from, keep, columns: Vec::new(), values: Vec::new(), pairs: Vec::new() };
-            cpu.pool.run(tasks, |task| work(reader(), part_of(count, tasks, task)));
+            each(cpu, tasks, &|task| work(reader(), part_of(count, tasks, task)));
         };
         match to {
             Sink::Compressed { block: [r, c], assembly } => {
                 let (output, block) =
                     (Output::of(assembly, slots), Rectangle { rows: *r, cols: *c, is_row_major: true });
                 share(output.rows, &|reader, share| match block.len() {
-                    1 => on_vectors!(cpu.isa, T, V => write_rows(reader, share, output)),
+                    1 => write_rows(reader, share, output),
                     _ => write_blocks(reader, share, output, block, *rows),
                 });
                 return output.finish();

@@ -3,22 +3,27 @@
 //! A row's columns are collected in a bit set, from `b`'s rows as words of bits. That takes fewer steps than there are
 //! products, and reading the set gives the columns in order, so they are never sorted.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use polykern_core::Result;
 use polykern_core::backend::Address;
 use polykern_core::primitive::sparse::{SparseMatmul, Stage};
-use polykern_cpu_dense::Cpu;
 use polykern_cpu_dense::memory::Buffer;
+use polykern_cpu_dense::{Cpu, pieces_of};
+use polykern_simd::Isa;
 use polykern_sparse::{Csr, Index, Pattern};
 
 use super::Output;
-use crate::block::{Block, Rectangle, with_blocks};
+use crate::block::{Block, Rectangle, Square, with_blocks};
 use crate::line::Number;
-use crate::sharing::{by_rows, room, tasks_for};
+use crate::sharing::{by_rows, room, tasks_for, try_each};
 
 /// Rows differ much in their work, so threads take them in many shares as they become free.
 const SHARES_PER_THREAD: usize = 32;
+
+/// The columns of this many rows are found, and then their values, while what they read is still in the cache.
+const ROWS_AT_ONCE: usize = 32;
 
 /// 64 columns, of which `bits` are present.
 #[derive(Clone, Copy)]
@@ -146,15 +151,6 @@ fn relabelled<I: Index>(pattern: &Pattern<I>) -> Option<(Vec<I>, Vec<I>)> {
     })
 }
 
-struct Product<'a, T, I: Copy> {
-    a: Csr<'a, T, I>,
-    b: Csr<'a, T, I>,
-    /// `None` if the columns are known already.
-    words: Option<Words<I>>,
-    labels: Option<&'a [I]>,
-    output: Output<T, I>,
-}
-
 pub unsafe fn matmul<T: Number, I: Index>(cpu: &Cpu, matmul: &SparseMatmul, slots: &[Address]) -> Result<()> {
     // SAFETY: the launch's contract.
     let [a, mut b] = [&matmul.a, &matmul.b].map(|factor| unsafe { Csr::<T, I>::of(factor, slots) });
@@ -163,27 +159,28 @@ pub unsafe fn matmul<T: Number, I: Index>(cpu: &Cpu, matmul: &SparseMatmul, slot
         b.pattern = Pattern { cols: labels.len(), indices, ..b.pattern };
     }
     let words = if let Stage::Refill { .. } = matmul.output.stage { None } else { Some(Words::of(cpu, &b)?) };
-    let (labels, output) = (relabelled.as_ref().map(|(labels, _)| &labels[..]), Output::of(&matmul.output, slots));
-    let product = Product { a, b, words, labels, output };
-
+    let (labels, output) =
+        (relabelled.as_ref().map(|(labels, _)| &labels[..]), Output::<T, I>::of(&matmul.output, slots));
     let (left, right) = (Rectangle::of(&matmul.a.values), Rectangle::of(&matmul.b.values));
     let block = Rectangle { rows: left.rows, cols: right.cols, is_row_major: true };
     let nanoseconds = (left.len() * (1 + b.values.len() / (b.rows * right.rows).max(1))) as f64;
     let threads = tasks_for(cpu, &a, nanoseconds).min(cpu.pool.threads());
     let (shares, next) = (if threads == 1 { 1 } else { threads * SHARES_PER_THREAD }, &AtomicUsize::new(0));
-    cpu.pool.try_run(threads, |_| {
-        let (product, mut set) = (&product, ColumnSet::new(b.cols)?);
+    try_each(cpu, threads, &|_| {
+        let mut set = ColumnSet::new(b.cols)?;
         let mut sums = Buffer::filled(output.values.map_or(0, |_| b.cols * block.len()), T::ZERO)?;
-        let (set, sums) = (&mut set, &mut *sums);
         let claimed =
             std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&share| share < shares);
-        // SAFETY: the launch's contract. Each share is claimed once, and the set and the sums have `b`'s columns.
-        unsafe {
-            with_blocks!(left, right, block => on_vectors!(cpu.isa, T, V => for share in claimed {
-                for row in a.share(shares, share) {
-                    product.row(row, [left, right, block], set, sums);
+        for rows in claimed.flat_map(|share| pieces_of(a.share(shares, share), ROWS_AT_ONCE)) {
+            // SAFETY: the launch's contract. Each share is claimed once, and the set and the sums have `b`'s columns.
+            unsafe {
+                if let Some(words) = &words {
+                    find_columns(cpu.isa, a.pattern, words, rows.clone(), &mut set, output.pattern_only(), labels);
                 }
-            }));
+                if output.values.is_some() {
+                    with_blocks!(left, right, block => fill_values([a, b], [left, right, block], rows, &mut sums, output, labels));
+                }
+            }
         }
         Ok(())
     })?;
@@ -191,64 +188,71 @@ pub unsafe fn matmul<T: Number, I: Index>(cpu: &Cpu, matmul: &SparseMatmul, slot
     unsafe { output.finish() }
 }
 
-impl<T: Number, I: Index> Product<'_, T, I> {
-    /// `sums` is all zeros before and after.
-    #[inline(always)]
-    unsafe fn row<B: Block>(&self, row: usize, [left, right, block]: [B; 3], set: &mut ColumnSet, sums: &mut [T]) {
-        let Self { a, b, output, .. } = self;
-        // SAFETY: the caller's contract. The indices are valid, and the row has the entries that were counted.
+/// Counts these rows' columns, or writes them.
+unsafe fn find_columns<I: Index>(
+    isa: Isa,
+    a: Pattern<I>,
+    words: &Words<I>,
+    rows: Range<usize>,
+    set: &mut ColumnSet,
+    output: Output<(), I>,
+    labels: Option<&[I]>,
+) {
+    // SAFETY: the caller's contract. The indices are valid, and a row has the entries that were counted.
+    unsafe {
+        on_vectors!(isa, f32, V => for row in rows {
+            set.unite(words, a.columns(row));
+            if output.is_counting() {
+                output.count(row, set.drain_count());
+                continue;
+            }
+            let (indices, mut next) = (output.row(row, Square::<1>).0, 0);
+            set.drain_in_order(#[inline(always)] |col| {
+                *indices.get_unchecked_mut(next) = I::of(col);
+                next += 1;
+            });
+            if let Some(labels) = labels {
+                indices.iter_mut().for_each(|col| *col = labels[col.get()]);
+            }
+        })
+    }
+}
+
+/// Writes these rows' values, once their columns are known. `sums` is all zeros before and after.
+unsafe fn fill_values<T: Number, I: Index, B: Block>(
+    [a, b]: [Csr<T, I>; 2],
+    [left, right, block]: [B; 3],
+    rows: Range<usize>,
+    sums: &mut [T],
+    output: Output<T, I>,
+    labels: Option<&[I]>,
+) {
+    let (Some(indices), Some(values)) = (output.indices, output.values) else { return };
+    for row in rows {
+        // SAFETY: the caller's contract, and the indices are valid.
         unsafe {
-            if let Some(words) = &self.words {
-                set.unite(words, a.columns(row));
-            }
-            let Some(indices) = output.indices else { return output.count(row, set.drain_count()) };
-            if output.values.is_some() {
-                for (inner, factors) in
-                    a.columns(row).iter().zip(a.values[left.span(a.row(row))].chunks_exact(left.len()))
-                {
-                    let entries =
-                        b.offsets.get_unchecked(inner.get()).get()..b.offsets.get_unchecked(inner.get() + 1).get();
-                    let blocks = b.values.get_unchecked(right.span(entries.clone())).chunks_exact(right.len());
-                    for (col, values) in b.indices.get_unchecked(entries).iter().zip(blocks) {
-                        let sums = sums.get_unchecked_mut(block.span(col.get()..col.get() + 1));
-                        left.each(
-                            #[inline(always)]
-                            |r, inner| {
-                                (0..block.cols()).for_each(|c| {
-                                    sums[block.at(r, c)] += factors[left.at(r, inner)] * values[right.at(inner, c)]
-                                });
-                            },
-                        );
-                    }
+            for (inner, factors) in a.columns(row).iter().zip(a.values[left.span(a.row(row))].chunks_exact(left.len()))
+            {
+                let entries =
+                    b.offsets.get_unchecked(inner.get()).get()..b.offsets.get_unchecked(inner.get() + 1).get();
+                let blocks = b.values.get_unchecked(right.span(entries.clone())).chunks_exact(right.len());
+                for (col, values) in b.indices.get_unchecked(entries).iter().zip(blocks) {
+                    let sums = sums.get_unchecked_mut(block.span(col.get()..col.get() + 1));
+                    left.each(|r, inner| {
+                        (0..block.cols()).for_each(|c| {
+                            sums[block.at(r, c)] += factors[left.at(r, inner)] * values[right.at(inner, c)]
+                        })
+                    });
                 }
             }
-            let mut take = |entry: usize, col: usize| {
-                if let Some(values) = output.values {
-                    let sums = sums.get_unchecked_mut(block.span(col..col + 1));
-                    values
-                        .part(block.span(entry..entry + 1))
-                        .iter_mut()
-                        .zip(sums)
-                        .for_each(|(to, sum)| *to = std::mem::take(sum));
-                }
-            };
             let entries = output.entries(row);
-            if self.words.is_none() {
-                let relabel =
-                    |col: I| self.labels.map_or(col.get(), |labels| labels.partition_point(|&label| label < col));
-                return entries.for_each(|entry| take(entry, relabel(*indices.at(entry))));
-            }
-            let mut entry = entries.start;
-            set.drain_in_order(
-                #[inline(always)]
-                |col| {
-                    indices.at(entry).write(I::of(col));
-                    entry += 1;
-                },
-            );
-            entries.clone().for_each(|entry| take(entry, (*indices.at(entry)).get()));
-            if let Some(labels) = self.labels {
-                indices.part(entries).iter_mut().for_each(|col| *col = labels[col.get()]);
+            for (&col, to) in
+                indices.view(entries.clone()).iter().zip(values.part(block.span(entries)).chunks_exact_mut(block.len()))
+            {
+                let col = labels.map_or(col.get(), |labels| labels.partition_point(|&label| label < col));
+                to.iter_mut()
+                    .zip(sums.get_unchecked_mut(block.span(col..col + 1)))
+                    .for_each(|(to, sum)| *to = std::mem::take(sum));
             }
         }
     }

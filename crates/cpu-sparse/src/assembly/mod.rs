@@ -43,6 +43,10 @@ impl<T: Copy, I: Index> Output<T, I> {
         }
     }
 
+    fn pattern_only(&self) -> Output<(), I> {
+        Output { offsets: self.offsets, rows: self.rows, indices: self.indices, values: None }
+    }
+
     #[inline(always)]
     fn is_counting(&self) -> bool {
         self.indices.is_none()

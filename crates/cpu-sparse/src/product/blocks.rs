@@ -2,125 +2,185 @@
 
 use std::ops::Range;
 
-use polykern_cpu_dense::pieces_of;
-use polykern_simd::{Isa, Vector, prefetch_ahead};
-use polykern_sparse::Index;
+use polykern_cpu_dense::vectorized;
+use polykern_simd::{Isa, Vector, prefetch_ahead, with_vectors};
+use polykern_sparse::{Index, Pattern};
 
-use super::Operands;
-use crate::block::Block;
+use crate::block::{Block, Rectangle, Square};
 use crate::line::{Line, Number, Sum};
 
 /// The sizes of square that have kernels of their own, the most useful first.
 pub const SIZES: [usize; 4] = [6, 4, 3, 2];
 
-/// Evaluates `$body` with `$block` made a [`Square`](crate::block::Square) if it is real and of one of the [`SIZES`],
-/// and on the narrowest vectors that hold a side of it: a wide load of a few values straddles cache lines for nothing.
-macro_rules! on_block_vectors {
-    ($isa:expr, $T:ty, $V:ident, $block:ident => $body:expr) => {{
-        let isa = if $block.rows.max($block.cols) * size_of::<$T>() <= 32 { $isa.min(polykern_simd::Isa::Avx2) } else { $isa };
-        on_block_vectors!(@ isa, $T, $V, $block, $body, 6 4 3 2)
-    }};
-    (@ $isa:ident, $T:ty, $V:ident, $block:ident, $body:expr, $($size:literal)+) => {
-        $(if !<$T>::IS_COMPLEX && ($block.rows, $block.cols) == ($size, $size) {
-            let $block = $crate::block::Square::<$size>;
-            on_vectors!($isa, $T, $V => $body)
-        } else)+ {
-            on_vectors!($isa, $T, $V => $body)
-        }
-    };
+/// Compressed rows of blocks. A symmetric matrix may store only the last ones of each row.
+#[derive(Clone, Copy)]
+pub struct Blocks<'a, T, I> {
+    pub pattern: Pattern<'a, I>,
+    pub block: Rectangle,
+    pub values: &'a [T],
+    /// Then, for each row, the blocks stored in the rows before it; and for each block that is not, the stored one that it
+    /// is the transpose of.
+    pub mirror: Option<[&'a [I]; 2]>,
 }
 
-pub(crate) use on_block_vectors;
+/// Whether there is a kernel for squares of this size in these vectors. A wide load of a few values straddles cache lines
+/// for nothing, so they get the narrowest that hold a side.
+const fn has_square<V: Vector, T: Number, I>(size: usize) -> bool {
+    let suits = match size_of::<V>() {
+        64 => size * size_of::<T>() > 32,
+        32 => true,
+        _ => cfg!(target_arch = "aarch64"),
+    };
+    suits && !T::IS_COMPLEX && size_of::<I>() == 4
+}
 
 /// # Safety
-/// The instruction set is present, and the operands are vectors for the matrix, whose block rows these are.
-pub unsafe fn multiply<T: Number, I: Index>(isa: Isa, operands: Operands<T, I>, rows: Range<usize>) {
-    let Operands { csr, block, x, y, .. } = operands;
-    let (is_row_major, x, y) = (block.is_row_major, x.row(0).cast_const(), y.row(0));
-    // SAFETY: the caller's contract, and the indices are valid.
-    unsafe {
-        on_block_vectors!(isa, T, V, block => for row in rows {
-            let entries = csr.row(row).map(#[inline(always)] |entry| {
-                let values = csr.values.as_ptr().add(entry * block.len());
-                prefetch_block(block, values);
-                (values, x.add(csr.indices.get_unchecked(entry).get() * block.cols()))
-            });
-            let store = |within: usize, sum| y.wrapping_add(row * block.rows() + within).write(sum);
-            if is_row_major { by_rows::<V!(), T>(block, entries, store) } else { by_columns::<V!(), T>(block, entries, store) }
-        })
+/// The instruction set is present, the matrix is valid and has these block rows, and `x` and `y` are vectors for it.
+pub unsafe fn multiply<T: Number, I: Index>(
+    isa: Isa,
+    matrix: Blocks<T, I>,
+    rows: Range<usize>,
+    x: *const T,
+    y: *mut T,
+) {
+    let block = matrix.block;
+    let isa = if block.rows.max(block.cols) * size_of::<T>() <= 32 { isa.min(Isa::Avx2) } else { isa };
+    macro_rules! by_size {
+        ($V:ty: $($size:literal)+) => {
+            $(if const { has_square::<$V, T, I>($size) } && (block.rows, block.cols) == ($size, $size) {
+                vectorized!($V, multiply_rows::<$V, T, I>(matrix, Square::<$size>, rows, x, y))
+            } else)+ {
+                vectorized!($V, multiply_rows::<$V, T, I>(matrix, block, rows, x, y))
+            }
+        };
+    }
+    // SAFETY: the caller's contract.
+    unsafe { with_vectors!(isa, S, D => by_size!(T::Vector<S, D>: 6 4 3 2)) }
+}
+
+#[inline(always)]
+unsafe fn multiply_rows<V: Vector, T: Number, I: Index>(
+    matrix: Blocks<T, I>,
+    block: impl Block,
+    rows: Range<usize>,
+    x: *const T,
+    y: *mut T,
+) {
+    let Blocks { pattern, values, mirror, block: Rectangle { is_row_major, .. } } = matrix;
+    for row in rows {
+        // The blocks before `split` are read row by row, and the others column by column.
+        let (entries, columns) = (pattern.row(row), pattern.columns(row));
+        let (stored, images) = match mirror {
+            Some([stored, images]) => {
+                (stored[row].get()..stored[row + 1].get(), Some(&images[entries.start - stored[row].get()..]))
+            }
+            None => (if is_row_major { entries.end..entries.end } else { entries.clone() }, None),
+        };
+        let (split, y) = (columns.len() - stored.len(), y.wrapping_add(row * block.rows()));
+        // SAFETY: the caller's contract.
+        unsafe {
+            let entry = |number: usize, at: usize| {
+                (values.as_ptr().add(number * block.len()), x.add(columns.get_unchecked(at).get() * block.cols()))
+            };
+            by_columns::<V, T>(
+                block,
+                stored.len(),
+                y,
+                #[inline(always)]
+                |at| {
+                    prefetch_block(block, entry(stored.start + at, split + at).0);
+                    entry(stored.start + at, split + at)
+                },
+            );
+            if split > 0 {
+                add_by_rows::<V, T>(
+                    block,
+                    split,
+                    y,
+                    #[inline(always)]
+                    |at| match images {
+                        Some(images) => entry(images.get_unchecked(at).get(), at),
+                        None => {
+                            prefetch_block(block, entry(entries.start + at, at).0);
+                            entry(entries.start + at, at)
+                        }
+                    },
+                );
+            }
+        }
     }
 }
 
 #[inline(always)]
-pub fn prefetch_block<T: Number>(block: impl Block, values: *const T) {
-    (0..block.len().div_ceil(T::PER_LINE).min(8))
-        .for_each(|line| prefetch_ahead(values.wrapping_add(line * T::PER_LINE)));
+fn prefetch_block<T: Number>(block: impl Block, values: *const T) {
+    for line in 0..block.len().div_ceil(T::PER_LINE).min(8) {
+        prefetch_ahead(values.wrapping_add(line * T::PER_LINE));
+    }
 }
 
-/// Gives `deliver` each row's sum over column-major blocks. An entry is a block and the part of `x` that it multiplies.
-///
-/// # Safety
-/// The instruction set is present, and the entries are valid.
+/// Writes each row's sum over `count` column-major blocks. An entry is a block and the part of `x` that it multiplies.
 #[inline(always)]
-pub unsafe fn by_columns<V: Vector, T: Number>(
+unsafe fn by_columns<V: Vector, T: Number>(
     block: impl Block,
-    entries: impl Iterator<Item = (*const T, *const T)> + Clone,
-    mut deliver: impl FnMut(usize, T),
+    count: usize,
+    y: *mut T,
+    entry: impl Fn(usize) -> (*const T, *const T),
 ) {
     const CHAINS: usize = 3;
-    for strip in pieces_of(0..block.rows(), T::PER_LINE) {
-        // SAFETY: the caller's contract.
+    for strip in 0..block.rows().div_ceil(T::PER_LINE) {
+        let (first, len) = (strip * T::PER_LINE, T::PER_LINE.min(block.rows() - strip * T::PER_LINE));
+        // SAFETY: the caller vouches for the instruction set, the entries and `y`.
         unsafe {
             let mut sums = [Sum::<V, T>::zero(); CHAINS];
-            for (values, x) in entries.clone() {
-                for group in pieces_of(0..block.cols(), CHAINS) {
+            for at in 0..count {
+                let (values, x) = entry(at);
+                for group in 0..block.cols().div_ceil(CHAINS) {
                     for (chain, sum) in sums.iter_mut().enumerate() {
-                        let col = group.start + chain;
-                        if col < group.end {
-                            let column = Line::load_first(values.add(col * block.rows() + strip.start), strip.len());
-                            *sum = sum.with(column, Line::splat(*x.add(col)));
-                        }
-                    }
-                }
-            }
-            let totals = sums[0].finish().plus(sums[1].finish()).plus(sums[2].finish()).values();
-            strip.zip(totals).for_each(|(row, total)| deliver(row, total));
-        }
-    }
-}
-
-/// As [`by_columns`], for row-major blocks.
-///
-/// # Safety
-/// As for [`by_columns`].
-#[inline(always)]
-pub unsafe fn by_rows<V: Vector, T: Number>(
-    block: impl Block,
-    entries: impl Iterator<Item = (*const T, *const T)> + Clone,
-    mut deliver: impl FnMut(usize, T),
-) {
-    const ROWS_AT_ONCE: usize = 6;
-    for group in pieces_of(0..block.rows(), ROWS_AT_ONCE) {
-        // SAFETY: the caller's contract.
-        unsafe {
-            let mut sums = [Sum::<V, T>::zero(); ROWS_AT_ONCE];
-            for (values, x) in entries.clone() {
-                for strip in pieces_of(0..block.cols(), T::PER_LINE) {
-                    let factors = Line::load_first(x.add(strip.start), strip.len());
-                    for (within, sum) in sums.iter_mut().enumerate() {
-                        let row = group.start + within;
-                        if row < group.end {
+                        let col = group * CHAINS + chain;
+                        if col < block.cols() {
                             *sum = sum.with(
-                                factors,
-                                Line::load_first(values.add(row * block.cols() + strip.start), strip.len()),
+                                Line::splat(*x.add(col)),
+                                Line::load_first(values.add(col * block.rows() + first), len),
                             );
                         }
                     }
                 }
             }
-            for (within, sum) in sums.into_iter().enumerate() {
-                if within < group.len() {
-                    deliver(group.start + within, sum.finish().total(block.cols().min(T::PER_LINE)));
+            let totals = sums[0].finish().plus(sums[1].finish()).plus(sums[2].finish()).values();
+            y.add(first).copy_from_nonoverlapping(totals.as_ptr(), len);
+        }
+    }
+}
+
+/// As [`by_columns`], for row-major blocks, and adding to `y`.
+#[inline(always)]
+unsafe fn add_by_rows<V: Vector, T: Number>(
+    block: impl Block,
+    count: usize,
+    y: *mut T,
+    entry: impl Fn(usize) -> (*const T, *const T),
+) {
+    const ROWS_AT_ONCE: usize = 3;
+    for group in 0..block.rows().div_ceil(ROWS_AT_ONCE) {
+        // SAFETY: as in `by_columns`.
+        unsafe {
+            let mut sums = [Sum::<V, T>::zero(); ROWS_AT_ONCE];
+            for at in 0..count {
+                let (values, x) = entry(at);
+                for strip in 0..block.cols().div_ceil(T::PER_LINE) {
+                    let (first, len) = (strip * T::PER_LINE, T::PER_LINE.min(block.cols() - strip * T::PER_LINE));
+                    let factors = Line::load_first(x.add(first), len);
+                    for (within, sum) in sums.iter_mut().enumerate() {
+                        let row = group * ROWS_AT_ONCE + within;
+                        if row < block.rows() {
+                            *sum = sum.with(factors, Line::load_first(values.add(row * block.cols() + first), len));
+                        }
+                    }
+                }
+            }
+            for (within, sum) in sums.iter().enumerate() {
+                if group * ROWS_AT_ONCE + within < block.rows() {
+                    *y.add(group * ROWS_AT_ONCE + within) += sum.finish().total(block.cols().min(T::PER_LINE));
                 }
             }
         }

@@ -1,177 +1,176 @@
 //! A sparse matrix times the columns of a dense one, with a strip of each row's sums in registers.
+//!
+//! Rows are first listed as terms, a few at a time. That takes the multiplications for addresses out of the kernel, and
+//! lets it serve every index type, block and caller.
 
 use std::ops::Range;
 
 use polykern_cpu_dense::memory::LINE;
-use polykern_cpu_dense::pieces_of;
 use polykern_simd::{Isa, Vector, prefetch, prefetch_ahead};
 use polykern_sparse::Index;
 
 use super::Operands;
-use crate::block::{Block, Square};
+use crate::block::Block;
 use crate::line::{Line, Number, Sum};
+use crate::sharing::Dense;
 
-/// Every strip of these many rows is done before the next rows, so that their entries are read from memory once.
-const ROWS_AT_ONCE: usize = 32;
-/// A dense operand of this size is beyond the second-level cache, and its rows are asked for some entries ahead.
+/// About this many terms are listed at a time.
+const TERMS_AT_ONCE: usize = 512;
+/// A dense operand of this size is beyond the second-level cache, and its rows are asked for some terms ahead.
 const PREFETCHED_FROM_BYTES: usize = 1 << 20;
 const LINES_AHEAD: usize = 48;
 
-/// `N` lines of adjacent columns, of which the last may be short.
+/// Some rows of the output, each a sum of rows of `x` times factors.
 #[derive(Clone, Copy)]
-pub struct Strip<const N: usize> {
-    pub start: usize,
-    last: usize,
+pub struct Terms<'a, T> {
+    /// Where each row's terms end.
+    pub ends: &'a [usize],
+    /// The rows of `x`. If they are prefetched, there are [`LINES_AHEAD`] more than terms.
+    pub sources: &'a [*const T],
+    pub factors: *const T,
+    pub is_prefetched: bool,
 }
 
-impl<const N: usize> Strip<N> {
-    #[inline(always)]
-    pub fn of<T: Number>(cols: Range<usize>) -> Self {
-        Self { start: cols.start, last: cols.len() - (N - 1) * T::PER_LINE }
-    }
-
-    /// Line number `line` of the strip, in the row that starts at `row`.
-    #[inline(always)]
-    pub unsafe fn load<V: Vector, T: Number>(self, row: *const T, line: usize) -> Line<V, T> {
-        // SAFETY: the caller vouches for the instruction set and the row.
-        unsafe {
-            let from = row.add(self.start + line * T::PER_LINE);
-            if line + 1 < N { Line::load(from) } else { Line::load_first(from, self.last) }
+/// Writes the sums to the rows of `y` from `first_row` on.
+///
+/// # Safety
+/// The instruction set is present, and the terms and rows are valid. If `streamed`, every row starts on a cache line.
+pub unsafe fn combine<T: Number>(isa: Isa, terms: Terms<T>, y: Dense<T>, first_row: usize, streamed: bool) {
+    let mut start = 0;
+    while start < y.cols {
+        let lines = (y.cols - start).div_ceil(T::PER_LINE);
+        macro_rules! widest_strip {
+            ($V:ty: $($lines:literal)+) => {
+                $(if const { has_strip::<$V, T>($lines) } && lines >= $lines {
+                    let end = y.cols.min(start + $lines * T::PER_LINE);
+                    polykern_cpu_dense::vectorized!($V, combine_strip::<$V, T, $lines>(terms, y, first_row, start..end, streamed));
+                    end
+                } else)+ {
+                    unreachable!("every instruction set has a strip of one line")
+                }
+            };
         }
+        // SAFETY: the caller's contract.
+        start = unsafe { polykern_simd::with_vectors!(isa, S, D => widest_strip!(T::Vector<S, D>: 8 6 5 4 3 2 1)) };
     }
+}
 
-    #[inline(always)]
-    pub unsafe fn store<V: Vector, T: Number>(self, row: *mut T, line: usize, values: Line<V, T>, streamed: bool) {
-        // SAFETY: the caller vouches for the row, and that it starts on a cache line if it is streamed.
-        unsafe {
-            let (to, count) =
-                (row.add(self.start + line * T::PER_LINE), if line + 1 < N { T::PER_LINE } else { self.last });
-            if streamed && count == T::PER_LINE { values.stream(to) } else { values.store_first(to, count) }
-        }
-    }
+/// Whether the sums of this many lines fit in half the registers.
+const fn has_strip<V: Vector, T: Number>(lines: usize) -> bool {
+    lines * if T::IS_COMPLEX { 2 } else { 1 } <= V::REGISTERS / 2 * size_of::<V>() / LINE
+        && (lines <= 4 || !T::IS_COMPLEX)
+}
 
-    /// The sum of the strips of `len` rows, each times a factor. `term` gives each row and its factor.
-    #[inline(always)]
-    pub unsafe fn combine<V: Vector, T: Number>(
-        self,
-        len: usize,
-        term: impl Fn(usize) -> (*const T, T),
-    ) -> [Line<V, T>; N] {
-        // SAFETY: the caller vouches for the instruction set and the rows.
+/// Of `N` lines of columns, the last may be short.
+#[inline(always)]
+unsafe fn combine_strip<V: Vector, T: Number, const N: usize>(
+    terms: Terms<T>,
+    y: Dense<T>,
+    first_row: usize,
+    cols: Range<usize>,
+    streamed: bool,
+) {
+    let (last, sources, mut next) = (cols.len() - (N - 1) * T::PER_LINE, terms.sources.as_ptr(), 0);
+    for (row, &end) in terms.ends.iter().enumerate() {
+        // SAFETY: the caller's contract.
         unsafe {
-            // A narrow strip has too few sums to keep the multipliers busy, so it takes even and odd rows apart.
-            let (mut sums, mut next) = ([[Sum::<V, T>::zero(); N]; 2], 0);
-            let is_narrow = N * LINE / size_of::<V>() <= 2;
-            macro_rules! add {
-                ($chain:literal) => {
-                    let (row, factor) = term(next);
-                    for (line, sum) in sums[$chain].iter_mut().enumerate() {
-                        *sum = sum.with(Line::splat(factor), self.load(row, line));
+            let (mut sums, mut others) = ([Sum::<V, T>::zero(); N], [Sum::<V, T>::zero(); N]);
+            macro_rules! add_next {
+                ($sums:ident) => {
+                    if terms.is_prefetched {
+                        let later = (*sources.add(next + LINES_AHEAD / N)).wrapping_add(cols.start);
+                        for line in 0..N {
+                            prefetch(later.wrapping_add(line * T::PER_LINE));
+                        }
                     }
+                    let (factor, from) = (Line::splat(*terms.factors.add(next)), (*sources.add(next)).add(cols.start));
+                    for line in 0..N - 1 {
+                        $sums[line] = $sums[line].with(factor, Line::load(from.add(line * T::PER_LINE)));
+                    }
+                    $sums[N - 1] = $sums[N - 1].with(factor, Line::load_first(from.add((N - 1) * T::PER_LINE), last));
                     next += 1;
                 };
             }
-            while is_narrow && next + 2 <= len {
-                add!(0);
-                add!(1);
+            // A narrow strip has too few sums to keep the multipliers busy, so it takes even and odd terms apart.
+            if const { N * LINE <= 3 * size_of::<V>() } {
+                while next + 2 <= end {
+                    add_next!(sums);
+                    add_next!(others);
+                }
             }
-            while next < len {
-                add!(0);
+            while next < end {
+                add_next!(sums);
             }
-            let mut totals = [Line::zero(); N];
-            for (line, total) in totals.iter_mut().enumerate() {
-                let first = sums[0][line].finish();
-                *total = if is_narrow { first.plus(sums[1][line].finish()) } else { first };
+            prefetch_ahead(terms.factors.add(next));
+            for line in 0..N {
+                let mut total = sums[line].finish();
+                if const { N * LINE <= 3 * size_of::<V>() } {
+                    total = total.plus(others[line].finish());
+                }
+                let (to, count) = (
+                    y.row(first_row + row).add(cols.start + line * T::PER_LINE),
+                    if line + 1 < N { T::PER_LINE } else { last },
+                );
+                if streamed && count == T::PER_LINE { total.stream(to) } else { total.store_first(to, count) }
             }
-            totals
         }
     }
 }
-
-/// The most lines whose sums fit in half the registers.
-#[inline(always)]
-pub const fn most_lines<V: Vector, T: Number>() -> usize {
-    V::REGISTERS / 2 * size_of::<V>() / LINE / if T::IS_COMPLEX { 2 } else { 1 }
-}
-
-/// Evaluates `$body` for each [`Strip`] of `$cols` columns, with as many lines as fit from among those listed.
-macro_rules! each_strip {
-    ($V:ty, $T:ty, $cols:expr, [$($lines:literal)+], $strip:ident => $body:expr) => {{
-        let mut start = 0;
-        while start < $cols {
-            let lines = ($cols - start).div_ceil(<$T>::PER_LINE);
-            $(if const { $lines <= $crate::product::columns::most_lines::<$V, $T>() } && lines >= $lines {
-                let end = $cols.min(start + $lines * <$T>::PER_LINE);
-                let $strip = $crate::product::columns::Strip::<$lines>::of::<$T>(start..end);
-                $body;
-                start = end;
-                continue;
-            })+
-        }
-    }};
-}
-
-pub(crate) use each_strip;
 
 /// # Safety
 /// The instruction set is present, and the operands are valid. The rows are counted in elements.
-pub unsafe fn multiply<T: Number, I: Index>(isa: Isa, operands: Operands<T, I>, rows: Range<usize>) {
-    let Operands { csr, block, x, .. } = operands;
-    let is_far = csr.cols * block.cols * x.cols * size_of::<T>() >= PREFETCHED_FROM_BYTES;
-    // SAFETY: the caller's contract.
-    unsafe {
-        on_vectors!(isa, T, V => for rows in pieces_of(rows, ROWS_AT_ONCE) {
-            if block.len() > 1 {
-                each_strip!(V!(), T, x.cols, [4 2 1], strip => multiply_strip::<V!(), T, I, _, false>(operands, block, rows.clone(), strip));
-            } else if is_far {
-                each_strip!(V!(), T, x.cols, [8 6 5 4 3 2 1], strip => multiply_strip::<V!(), T, I, _, true>(operands, Square::<1>, rows.clone(), strip));
-            } else {
-                each_strip!(V!(), T, x.cols, [8 6 5 4 3 2 1], strip => multiply_strip::<V!(), T, I, _, false>(operands, Square::<1>, rows.clone(), strip));
+pub unsafe fn multiply<T: Number, I: Index>(
+    isa: Isa,
+    Operands { csr, block, x, y, streamed }: Operands<T, I>,
+    rows: Range<usize>,
+) {
+    let is_prefetched = csr.cols * block.cols * x.cols * size_of::<T>() >= PREFETCHED_FROM_BYTES;
+    let (mut ends, mut sources, mut factors) =
+        (Vec::with_capacity(TERMS_AT_ONCE), Vec::with_capacity(2 * TERMS_AT_ONCE), Vec::new());
+    let mut row = rows.start;
+    while row < rows.end {
+        ends.clear();
+        sources.clear();
+        let factors = if block.len() == 1 {
+            let (first, offsets) = (csr.offsets[row].get(), &csr.offsets[row + 1..=rows.end.min(row + TERMS_AT_ONCE)]);
+            let count = offsets.partition_point(|end| end.get() <= first + TERMS_AT_ONCE).max(1);
+            ends.extend(offsets[..count].iter().map(|end| end.get() - first));
+            let listed = csr.entries().min(first + ends[count - 1] + if is_prefetched { LINES_AHEAD } else { 0 });
+            let (columns, sources) = (&csr.indices[first..listed], &mut sources);
+            // SAFETY: the caller vouches for the instruction set.
+            unsafe { list_rows(isa, x, columns, sources) };
+            csr.values[first..].as_ptr()
+        } else {
+            factors.clear();
+            for within in 0..block.rows {
+                for entry in csr.row(row / block.rows) {
+                    sources.extend(
+                        (0..block.cols).map(|col| x.row(csr.indices[entry].get() * block.cols + col).cast_const()),
+                    );
+                    factors.extend((0..block.cols).map(|col| csr.values[entry * block.len() + block.at(within, col)]));
+                }
+                ends.push(sources.len());
             }
-        })
+            factors.as_ptr()
+        };
+        if is_prefetched {
+            sources.resize(ends[ends.len() - 1] + LINES_AHEAD, x.row(0));
+        }
+        // SAFETY: the caller's contract, and the indices are valid.
+        unsafe { combine(isa, Terms { ends: &ends, sources: &sources, factors, is_prefetched }, y, row, streamed) };
+        row += ends.len();
     }
 }
 
-#[inline(always)]
-unsafe fn multiply_strip<V: Vector, T: Number, I: Index, const N: usize, const PREFETCH: bool>(
-    Operands { csr, x, y, streamed, .. }: Operands<T, I>,
-    block: impl Block,
-    rows: Range<usize>,
-    strip: Strip<N>,
-) {
-    let (indices, values, last) = (csr.indices.as_ptr(), csr.values.as_ptr(), csr.entries().wrapping_sub(1));
-    for row in rows {
-        // SAFETY: the caller's contract, and the offsets and indices are valid.
-        unsafe {
-            let (ends, within) = (csr.offsets.as_ptr().add(row / block.rows()), row % block.rows());
-            let (first, len) = ((*ends).get(), (*ends.add(1)).get() - (*ends).get());
-            let mut totals = [Line::zero(); N];
-            for col in 0..block.cols() {
-                let sums = strip.combine::<V, T>(
-                    len,
-                    #[inline(always)]
-                    |number| {
-                        let entry = first + number;
-                        if PREFETCH {
-                            let later = x
-                                .row((*indices.add(last.min(entry + LINES_AHEAD / N))).get())
-                                .wrapping_add(strip.start);
-                            (0..N).for_each(|line| prefetch(later.wrapping_add(line * T::PER_LINE)));
-                        }
-                        (
-                            x.row((*indices.add(entry)).get() * block.cols() + col).cast_const(),
-                            *values.add(entry * block.len() + block.at(within, col)),
-                        )
-                    },
-                );
-                for (total, sum) in totals.iter_mut().zip(sums) {
-                    *total = if col == 0 { sum } else { total.plus(sum) };
-                }
-            }
-            prefetch_ahead(values.add(first * block.len()));
-            for (line, total) in totals.into_iter().enumerate() {
-                strip.store(y.row(row), line, total, streamed);
-            }
-        }
+/// Lists these rows of `x`.
+unsafe fn list_rows<T: Copy, I: Index>(isa: Isa, x: Dense<T>, rows: &[I], list: &mut Vec<*const T>) {
+    list.reserve(rows.len());
+    let room = &mut list.spare_capacity_mut()[..rows.len()];
+    // SAFETY: the caller vouches for the instruction set, and the room is filled.
+    unsafe {
+        on_vectors!(isa, f32, V => for at in 0..rows.len() {
+            room[at].write(x.row(rows[at].get()));
+        });
+        list.set_len(rows.len());
     }
 }

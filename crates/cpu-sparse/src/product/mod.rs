@@ -18,7 +18,7 @@ use polykern_sparse::{Csr, Index};
 
 use crate::block::{Block, Rectangle};
 use crate::line::Number;
-use crate::sharing::{Dense, tasks_for};
+use crate::sharing::{Dense, tasks_for, try_each};
 use crate::storage::Plan;
 
 /// With an epilogue, about this many bytes of sums are computed at a time.
@@ -108,7 +108,7 @@ impl<T: Number, I: Index> Kernel for ProductKernel<T, I> {
             let lines = y.cols.div_ceil(T::PER_LINE);
             let tasks = tasks_for(cpu, &operands.csr, block.len() as f64 * (0.1 + 0.2 * lines as f64));
             let plan = self.plan.as_deref().filter(|plan| plan.serves(y.cols));
-            cpu.pool.try_run(tasks, |task| {
+            try_each(cpu, tasks, &|task| {
                 let compute = |rows: Range<usize>, y| match (y, plan) {
                     (y @ Dense { cols: 1, .. }, Some(plan)) => plan.multiply(cpu.isa, Operands { y, ..operands }, rows),
                     (y, _) => multiply(cpu, Operands { y, ..operands }, rows),
@@ -135,8 +135,11 @@ unsafe fn multiply<T: Number, I: Index>(cpu: &Cpu, operands: Operands<T, I>, row
     // SAFETY: the caller vouches for the operands and the rows, and the device has its instruction set.
     unsafe {
         match (block.len(), y.cols) {
-            (1, 1) => on_vectors!(cpu.isa, T, V => rows::multiply::<V!(), T, I>(csr, rows, x.row(0), y.row(0))),
-            (_, 1) => blocks::multiply(cpu.isa, operands, rows.start / block.rows..rows.end / block.rows),
+            (1, 1) => rows::multiply(cpu.isa, csr, rows, x.row(0), y.row(0)),
+            (_, 1) => {
+                let matrix = blocks::Blocks { pattern: csr.pattern, block, values: csr.values, mirror: None };
+                blocks::multiply(cpu.isa, matrix, rows.start / block.rows..rows.end / block.rows, x.row(0), y.row(0));
+            }
             _ => columns::multiply(cpu.isa, operands, rows),
         }
     }

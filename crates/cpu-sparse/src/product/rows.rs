@@ -2,27 +2,24 @@
 
 use std::ops::Range;
 
-use polykern_simd::{Vector, prefetch_ahead};
+use polykern_simd::{Isa, Vector, prefetch_ahead};
 use polykern_sparse::{Csr, Index};
 
 use crate::line::{Line, Number, Sum};
 
 /// # Safety
 /// The instruction set is present, the rows are the matrix's, and `x` and `y` are vectors for it.
-#[inline(always)]
-pub unsafe fn multiply<V: Vector, T: Number, I: Index>(csr: Csr<T, I>, rows: Range<usize>, x: *const T, y: *mut T) {
-    for row in rows {
-        // SAFETY: the caller's contract.
-        unsafe { y.wrapping_add(row).write(row_sum::<V, T, I>(csr, row, x)) };
+pub unsafe fn multiply<T: Number, I: Index>(isa: Isa, csr: Csr<T, I>, rows: Range<usize>, x: *const T, y: *mut T) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        on_vectors!(isa, T, V => for row in rows {
+            y.wrapping_add(row).write(row_sum::<V!(), T, I>(csr, row, x));
+        })
     }
 }
 
-/// One row's product.
-///
-/// # Safety
-/// As for [`multiply`].
 #[inline(always)]
-pub unsafe fn row_sum<V: Vector, T: Number, I: Index>(csr: Csr<T, I>, row: usize, x: *const T) -> T {
+unsafe fn row_sum<V: Vector, T: Number, I: Index>(csr: Csr<T, I>, row: usize, x: *const T) -> T {
     // SAFETY: the caller's contract, and the offsets and indices are valid.
     unsafe {
         let (mut at, end) = (csr.offsets.get_unchecked(row).get(), csr.offsets.get_unchecked(row + 1).get());

@@ -9,12 +9,13 @@ use polykern_core::Result;
 use polykern_core::backend::Address;
 use polykern_cpu_dense::memory::Buffer;
 use polykern_cpu_dense::part_of;
+use polykern_simd::Isa;
 use polykern_sparse::Index;
 
 use super::{Operands, ProductKernel};
 use crate::block::{Block, with_blocks};
 use crate::line::Number;
-use crate::sharing::{Dense, collect};
+use crate::sharing::{Dense, collect, try_each};
 
 const MOST_RUNS: usize = 16;
 const FEWEST_PRODUCTS: usize = 16 << 10;
@@ -35,10 +36,7 @@ impl<T: Number, I: Index> ProductKernel<T, I> {
         let mut runs = collect(&self.cpu, count, |run| {
             let rows = csr.share(count, run);
             let indices = &csr.indices[csr.span(rows.clone())];
-            let extremes =
-                || indices.iter().fold((I::PADDING, I::of(0)), |(low, high), &col| (low.min(col), high.max(col)));
-            // SAFETY: the device has its instruction set.
-            let (low, high) = unsafe { on_vectors!(self.cpu.isa, T, V => extremes()) };
+            let (low, high) = extremes(self.cpu.isa, indices);
             Run { rows, cols: low.min(high).get()..high.get() + 1 }
         });
         // Clearing and adding the partial results must not outweigh the products.
@@ -62,7 +60,7 @@ impl<T: Number, I: Index> ProductKernel<T, I> {
             let mut sums = Buffer::filled(reached.len() * k, T::ZERO)?;
             let operands = Operands { y: Dense::from_row(sums.as_mut_ptr(), reached.start, k), ..operands };
             // SAFETY: the caller's contract, and the sums cover every column of these rows.
-            unsafe { with_blocks!(block => on_vectors!(cpu.isa, T, V => scatter(operands, block, rows))) };
+            unsafe { with_blocks!(block => scatter(operands, block, rows)) };
             Ok((reached, sums))
         });
         let partials = partials.into_iter().collect::<Result<Vec<_>>>()?;
@@ -70,7 +68,7 @@ impl<T: Number, I: Index> ProductKernel<T, I> {
         let len = self.product.output.shape()[0];
         let tasks = cpu.tasks(cpu.cost(3 * len * k * size_of::<T>(), 0.0), len);
         // SAFETY: the caller's contract, and tasks have different rows.
-        cpu.pool.try_run(tasks, |task| unsafe {
+        try_each(cpu, tasks, &|task| unsafe {
             self.pieces(part_of(len, tasks, task), 1).try_for_each(|rows| {
                 self.deliver(slots, rows.clone(), |y| {
                     // With one column, the rows are one run of elements.
@@ -95,7 +93,13 @@ impl<T: Number, I: Index> ProductKernel<T, I> {
     }
 }
 
-#[inline(always)]
+fn extremes<I: Index>(isa: Isa, indices: &[I]) -> (I, I) {
+    // SAFETY: a device has its instruction set.
+    unsafe {
+        on_vectors!(isa, f32, V => indices.iter().fold((I::PADDING, I::of(0)), |(low, high), &col| (low.min(col), high.max(col))))
+    }
+}
+
 unsafe fn scatter<T: Number, I: Index>(
     Operands { csr, x, y, .. }: Operands<T, I>,
     block: impl Block,

@@ -8,7 +8,7 @@ use polykern_cpu_dense::memory::Buffer;
 use polykern_cpu_dense::{Cpu, part_of, pieces_of};
 
 use crate::line::Number;
-use crate::sharing::Shared;
+use crate::sharing::{Shared, try_each};
 
 /// Each step waits for a division, so this many systems take their steps together.
 const TOGETHER: usize = 4;
@@ -39,7 +39,7 @@ unsafe fn run<T: Number, const WIDTH: usize>(cpu: &Cpu, solve: &BandedSolve, slo
     let systems =
         Systems::<T, WIDTH> { diagonals, b: Batch::of(&solve.rhs, slots), x: Batch::of(&solve.output, slots), n, k };
     let tasks = cpu.tasks((batch * n * (WIDTH + k)) as f64, batch);
-    cpu.pool.try_run(tasks, |task| {
+    try_each(cpu, tasks, &|task| {
         let share = part_of(batch, tasks, task);
         let mut upper = Buffer::filled(n * share.len().min(TOGETHER), [T::ZERO; WIDTH])?;
         for group in pieces_of(share, TOGETHER) {

@@ -49,7 +49,7 @@ pub unsafe fn factorize<T: Number, I: Index>(cpu: &Cpu, factorize: &Factorize, s
     let ring = (2 * reaches.into_iter().flatten().max().unwrap_or(0) + 1).next_power_of_two();
 
     let (output, bad_row) = (Shared::of(&factorize.output, slots), AtomicUsize::new(usize::MAX));
-    pipeline::run(cpu, threads, starts.len() - 1, |turn| {
+    pipeline::run(cpu, threads, starts.len() - 1, &|turn| {
         let mut work = Buffer::filled(ring.min(csr.cols) * block.len(), T::ZERO)?;
         with_blocks!(block => {
             let factoring = Factoring { csr, steps, starts: &starts, block, output, mask: ring - 1 };

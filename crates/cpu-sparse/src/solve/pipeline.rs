@@ -33,7 +33,7 @@ pub struct Turn<'a> {
 
 /// Has up to `threads` threads call `work`, which takes chunks from its turn until there are none. It must not fail once
 /// it has taken one.
-pub fn run(cpu: &Cpu, threads: usize, chunks: usize, work: impl Fn(&mut Turn) -> Result<()> + Sync) -> Result<()> {
+pub fn run(cpu: &Cpu, threads: usize, chunks: usize, work: &(dyn Fn(&mut Turn) -> Result<()> + Sync)) -> Result<()> {
     let threads = threads.min(chunks).max(1);
     let (next, progress) =
         (&Counter::default(), &Vec::from_iter((0..if threads > 1 { chunks } else { 0 }).map(|_| Counter::default())));

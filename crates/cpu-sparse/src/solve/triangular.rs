@@ -6,14 +6,14 @@ use polykern_core::Result;
 use polykern_core::backend::{Address, Kernel, Queue};
 use polykern_core::primitive::sparse::TriangularSolve;
 use polykern_cpu_dense::Cpu;
-use polykern_simd::{Isa, Vector, prefetch_ahead};
+use polykern_simd::{Isa, prefetch_ahead};
 use polykern_sparse::{Csr, Index};
 
 use super::pipeline;
 use super::schedule::{Schedule, WATCHED_CHUNKS, Word, with_words};
 use crate::direct;
-use crate::line::{Line, Number};
-use crate::product::columns::each_strip;
+use crate::line::Number;
+use crate::product::columns::{Terms, combine};
 use crate::sharing::Dense;
 
 pub fn plan(cpu: &Arc<Cpu>, solve: &TriangularSolve) -> Box<dyn Kernel> {
@@ -108,20 +108,19 @@ impl<T: Number, W: Word> Cursor<T, W> {
         }
     }
 
-    #[inline(always)]
-    unsafe fn solve_columns<V: Vector>(&mut self, rows: usize, x: Dense<T>, b: Dense<T>) {
+    unsafe fn solve_columns(&mut self, isa: Isa, rows: usize, x: Dense<T>, b: Dense<T>) {
+        let (mut sources, mut sums) = (Vec::new(), vec![T::ZERO; x.cols]);
         for _ in 0..rows {
             // SAFETY: as in `solve_vector`, and the instruction set is present.
             unsafe {
-                let ((len, distances, values), row) = (self.advance(), self.row);
-                each_strip!(V, T, x.cols, [4 2 1], strip => {
-                    let term = |at: usize| (x.row((row + (*distances.add(at)).get()) as usize).cast_const(), *values.add(at));
-                    for (line, sum) in strip.combine::<V, T>(len, term).into_iter().enumerate() {
-                        let rest = strip.load(b.row(row as usize), line).minus(sum);
-                        let solved = if *values.add(len) == T::ONE { rest } else { rest.times(Line::splat(*values.add(len))) };
-                        strip.store(x.row(row as usize), line, solved, false);
-                    }
-                });
+                let ((len, distances, factors), row) = (self.advance(), self.row);
+                sources.clear();
+                sources.extend((0..len).map(|at| x.row((row + (*distances.add(at)).get()) as usize).cast_const()));
+                let terms = Terms { ends: &[len], sources: &sources, factors, is_prefetched: false };
+                combine(isa, terms, Dense::from_row(sums.as_mut_ptr(), 0, x.cols), 0, false);
+                let (inverse, to, from) = (*factors.add(len), x.row(row as usize), b.row(row as usize));
+                sums.iter_mut().enumerate().for_each(|(col, sum)| *sum = (*from.add(col) - *sum) * inverse);
+                to.copy_from_nonoverlapping(sums.as_ptr(), x.cols);
             }
         }
     }
@@ -130,7 +129,7 @@ impl<T: Number, W: Word> Cursor<T, W> {
 impl<T: Number> Scheduled<T> {
     unsafe fn run<W: Word>(&self, isa: Isa, words: &[W], x: Dense<T>, b: Dense<T>) -> Result<()> {
         let Schedule { layout, values } = &*self.schedule;
-        pipeline::run(&self.cpu, layout.threads, layout.chunks.len(), |turn| {
+        pipeline::run(&self.cpu, layout.threads, layout.chunks.len(), &|turn| {
             while let Some(number) = turn.next_chunk() {
                 let chunk = &layout.chunks[number];
                 let mut cursor = Cursor {
@@ -142,12 +141,12 @@ impl<T: Number> Scheduled<T> {
                 for ((group, needs), done) in chunk.groups().zip(1..) {
                     chunk.needs[needs].iter().for_each(|&(other, groups)| _ = turn.wait(other, groups));
                     // SAFETY: the caller vouches for the launch, and what the group needs has been waited for.
-                    cursor = unsafe {
-                        on_vectors!(isa, T, V => {
-                            if x.cols == 1 { cursor.solve_vector(group.rows, x.row(0), b.row(0)) } else { cursor.solve_columns::<V!()>(group.rows, x, b) }
-                            cursor
-                        })
-                    };
+                    unsafe {
+                        match x.cols {
+                            1 => cursor.solve_vector(group.rows, x.row(0), b.row(0)),
+                            _ => cursor.solve_columns(isa, group.rows, x, b),
+                        }
+                    }
                     turn.publish(done);
                 }
             }

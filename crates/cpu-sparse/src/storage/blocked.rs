@@ -17,7 +17,7 @@ use super::{Chosen, HALVED_FROM_BYTES, Storage};
 use crate::block::{Block, Rectangle};
 use crate::line::Number;
 use crate::product::Operands;
-use crate::product::blocks::{SIZES, by_columns, by_rows, on_block_vectors, prefetch_block};
+use crate::product::blocks::{self, Blocks, SIZES};
 use crate::sharing::{all_rows, room, samples};
 
 /// The largest block that is halved.
@@ -283,28 +283,12 @@ impl<T: Number, I: Index> Storage<T, I> for Blocked<T> {
     }
 
     unsafe fn multiply(&self, isa: Isa, operands: Operands<T, I>, rows: Range<usize>) {
-        let (pattern, size, mirror, values) =
-            (self.grid.pattern(), self.grid.size, self.mirror.as_deref(), self.values.as_ptr());
-        let (block, rows) =
-            (Rectangle { rows: size, cols: size, is_row_major: false }, rows.start / size..rows.end / size);
-        let (x, y) = (operands.x.row(0).cast_const(), operands.y.row(0));
+        let (size, mirror) = (self.grid.size, self.mirror.as_ref().map(|mirror| [&*mirror.stored, &*mirror.images]));
+        let block = Rectangle { rows: size, cols: size, is_row_major: false };
+        let matrix = Blocks { pattern: self.grid.pattern(), block, values: &self.values, mirror };
         // SAFETY: the caller's contract; the grid's columns are the matrix's, and every block that is named is stored.
         unsafe {
-            on_block_vectors!(isa, T, V, block => for row in rows {
-                let (stored, images) = mirror.map_or((pattern.row(row), &[][..]), |mirror| (mirror.stored(row), mirror.images(&pattern, row)));
-                let (lower, upper) = pattern.columns(row).split_at(images.len());
-                let entry = |number: usize, col: u32| (values.add(number * block.len()), x.add(col as usize * block.cols()));
-                let y = y.wrapping_add(row * block.rows());
-                let upper = stored.zip(upper).map(#[inline(always)] |(number, &col)| {
-                    prefetch_block(block, entry(number, col).0);
-                    entry(number, col)
-                });
-                by_columns::<V!(), T>(block, upper, |within, sum| y.add(within).write(sum));
-                if !images.is_empty() {
-                    let lower = images.iter().zip(lower).map(|(&image, &col)| entry(image as usize, col));
-                    by_rows::<V!(), T>(block, lower, |within, sum| *y.add(within) += sum);
-                }
-            })
+            blocks::multiply(isa, matrix, rows.start / size..rows.end / size, operands.x.row(0), operands.y.row(0))
         }
     }
 }

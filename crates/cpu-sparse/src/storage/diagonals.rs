@@ -13,11 +13,11 @@ use polykern_sparse::{Csr, Index};
 
 use super::pieces::{Pieces, across_planes, in_order};
 use super::shapes::{Diagonal, Dictionary, Shapes, Span, entries_in, lines_for_a_slice};
-use super::{Chosen, HALVED_FROM_BYTES, Storage, same_bits};
+use super::{Chosen, HALVED_FROM_BYTES, Storage, Vectors, same_bits, with_vectors_of};
 use crate::block::Rectangle;
 use crate::line::{Line, Number, Sum};
-use crate::product::{Operands, rows};
-use crate::sharing::{collect, room, samples, tasks_for};
+use crate::product::Operands;
+use crate::sharing::{all, collect, each, room, samples, tasks_for};
 
 /// Lines of values are shared if that leaves at most one in this many, and few enough to stay in the cache.
 const LEAST_SHARING: usize = 8;
@@ -71,19 +71,29 @@ impl<T: Number> Diagonals<T> {
         Ok(Some(Box::new(Self { shapes, keeping, terms, slices, values, entries: csr.entries() })))
     }
 
+    unsafe fn run(&self, isa: Isa, vectors: Vectors<T>, rows: Range<usize>) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            on_vectors!(isa, T, V => match size_of_val(&*self.values) < HALVED_FROM_BYTES {
+                true => self.multiply_slices::<V!(), false>(vectors, rows),
+                false => self.multiply_slices::<V!(), true>(vectors, rows),
+            })
+        }
+    }
+
     #[inline(always)]
-    unsafe fn multiply_slices<V: Vector, I: Index, const FETCH: bool>(
+    unsafe fn multiply_slices<V: Vector, const FETCH: bool>(
         &self,
-        operands: Operands<T, I>,
+        Vectors { x, y, streamed, plain }: Vectors<T>,
         rows: Range<usize>,
     ) {
-        let (x, y) = (operands.x.row(0).cast_const(), operands.y.row(0));
         let slices = &self.slices[rows.start / T::PER_LINE..rows.end.div_ceil(T::PER_LINE)];
-        for (&Slice { terms, base }, row) in slices.iter().zip(rows.clone().step_by(T::PER_LINE)) {
+        for (number, &Slice { terms, base }) in slices.iter().enumerate() {
+            let row = rows.start + number * T::PER_LINE;
             // SAFETY: the caller's contract. Masks name only the matrix's entries, and every line of values exists.
             unsafe {
                 if terms == Span::IRREGULAR {
-                    rows::multiply::<V, T, I>(operands.csr, row..rows.end.min(row + T::PER_LINE), x, y);
+                    plain(row..rows.end.min(row + T::PER_LINE));
                     continue;
                 }
                 let (values, x) = (self.values.as_ptr().add(base as usize * T::PER_LINE), x.wrapping_add(row));
@@ -110,7 +120,7 @@ impl<T: Number> Diagonals<T> {
                     add!(sums[0], last);
                 }
                 let total = sums[0].finish().plus(sums[1].finish());
-                if operands.streamed { total.stream(y.add(row)) } else { total.store(y.wrapping_add(row)) }
+                if streamed { total.stream(y.add(row)) } else { total.store(y.wrapping_add(row)) }
             }
         }
     }
@@ -147,12 +157,7 @@ impl<T: Number, I: Index> Storage<T, I> for Diagonals<T> {
 
     unsafe fn multiply(&self, isa: Isa, operands: Operands<T, I>, rows: Range<usize>) {
         // SAFETY: the caller's contract.
-        unsafe {
-            on_vectors!(isa, T, V => match size_of_val(&*self.values) < HALVED_FROM_BYTES {
-                true => self.multiply_slices::<V!(), I, false>(operands, rows),
-                false => self.multiply_slices::<V!(), I, true>(operands, rows),
-            })
-        }
+        unsafe { with_vectors_of(isa, operands, |vectors| self.run(isa, vectors, rows)) }
     }
 }
 
@@ -268,7 +273,7 @@ impl<T: Number, I: Index> Filler<'_, T, I> {
                 (slice * line).wrapping_add_signed(at)..((slice + 1) * line).wrapping_add_signed(at)
             };
             (0..distances.len()).for_each(|number| shared.part(number * stride..number * stride + line).fill(T::ZERO));
-            self.cpu.pool.run(self.tasks, |task| {
+            each(self.cpu, self.tasks, &|task| {
                 let mut room = lines_for_a_slice();
                 for slice in self.slices_of(task) {
                     let is_regular = self.shapes.slices[slice] != Span::IRREGULAR;
@@ -287,16 +292,16 @@ impl<T: Number, I: Index> Filler<'_, T, I> {
                     }
                 }
             });
-            let checked = self.cpu.pool.try_run(self.tasks, |task| {
+            let checked = all(self.cpu, self.tasks, &|task| {
                 let mut room = lines_for_a_slice();
                 let matches = self.slices_of(task).all(|slice| {
                     let lines = self.lines(slice, &mut room).zip(&terms[self.shapes.slices[slice].range()]);
                     let mut below = lines.take_while(|((diagonal, _), _)| diagonal.offset < 0);
                     below.all(|((_, values), term)| same_bits(&values[..line], shared.view(line_at(slice, term.at))))
                 });
-                matches.then_some(()).ok_or(())
+                matches
             });
-            (values, checked.is_ok())
+            (values, checked)
         };
         let slices = self.shapes.slices.iter().zip(0..).map(|(&terms, base)| Slice { terms, base }).collect();
         let keeping = Keeping::Mirrored { reach: distances.last().copied().unwrap_or(0) };
@@ -317,7 +322,7 @@ impl<T: Number, I: Index> Filler<'_, T, I> {
         // SAFETY: every slice's lines are written, each by one task.
         let values = unsafe {
             let (values, shared) = room::<T>(lines as usize * T::PER_LINE)?;
-            self.cpu.pool.run(self.tasks, |task| {
+            each(self.cpu, self.tasks, &|task| {
                 for slice in self.slices_of(task).filter(|&slice| slices[slice].terms.len > 0) {
                     let [start, len] =
                         [slices[slice].base, slices[slice].terms.len].map(|lines| lines as usize * T::PER_LINE);

@@ -28,7 +28,7 @@ use sliced::Sliced;
 
 use crate::block::{Block, Rectangle};
 use crate::line::Number;
-use crate::product::Operands;
+use crate::product::{Operands, rows};
 use crate::sharing::{all_rows, samples};
 
 /// A matrix in another form than compressed rows. It may leave some rows to those.
@@ -49,6 +49,25 @@ trait Storage<T, I>: Send + Sync {
     /// # Safety
     /// The instruction set is present, and the operands are the matrix that it was made from and vectors for that.
     unsafe fn multiply(&self, isa: Isa, operands: Operands<T, I>, rows: Range<usize>);
+}
+
+/// A product's vectors, for a kernel that does not depend on the index type.
+#[derive(Clone, Copy)]
+struct Vectors<'a, T> {
+    x: *const T,
+    y: *mut T,
+    streamed: bool,
+    /// Computes rows that were left to the matrix as it was given.
+    plain: &'a dyn Fn(Range<usize>),
+}
+
+/// # Safety
+/// As for [`Storage::multiply`], and the kernel leaves only the matrix's rows to `plain`.
+unsafe fn with_vectors_of<T: Number, I: Index>(isa: Isa, operands: Operands<T, I>, kernel: impl FnOnce(Vectors<T>)) {
+    let (x, y) = (operands.x.row(0).cast_const(), operands.y.row(0));
+    // SAFETY: the caller's contract.
+    let plain = |rows| unsafe { rows::multiply(isa, operands.csr, rows, x, y) };
+    kernel(Vectors { x, y, streamed: operands.streamed, plain: &plain });
 }
 
 /// A storage, or `None` if it does not suit.

@@ -8,16 +8,16 @@ use std::sync::Arc;
 
 use polykern_core::Result;
 use polykern_cpu_dense::memory::Buffer;
-use polykern_cpu_dense::{Cpu, part_of, pieces_of};
+use polykern_cpu_dense::{Cpu, part_of};
 use polykern_simd::{Isa, Vector, prefetch_ahead};
 use polykern_sparse::{Csr, Index, Pattern};
 
 use super::pieces::{Pieces, in_order};
-use super::{Chosen, Storage, uniform_value};
+use super::{Chosen, Storage, Vectors, uniform_value, with_vectors_of};
 use crate::block::Rectangle;
 use crate::line::{Line, Number, Sum};
-use crate::product::{Operands, rows};
-use crate::sharing::{Shared, room, tasks_for};
+use crate::product::Operands;
+use crate::sharing::{Shared, each, room, tasks_for};
 
 /// A row's place in its window fits a byte, and so does its length in a slice.
 const WINDOW: usize = 256;
@@ -164,7 +164,7 @@ impl Layout {
 fn each_window<I: Index>(cpu: &Cpu, pattern: &Pattern<I>, work: impl Fn(usize) + Sync) {
     let count = pattern.rows.div_ceil(WINDOW);
     let tasks = tasks_for(cpu, pattern, 1.0).min(count);
-    cpu.pool.run(tasks, |task| part_of(count, tasks, task).for_each(&work));
+    each(cpu, tasks, &|task| part_of(count, tasks, task).for_each(&work));
 }
 
 fn write_words<'a, T: Number, I: Index>(slice: Slice, rows: impl Iterator<Item = &'a [I]>, words: &mut [u16]) {
@@ -190,8 +190,8 @@ fn write_words<'a, T: Number, I: Index>(slice: Slice, rows: impl Iterator<Item =
 
 pub struct Sliced<T: Copy> {
     layout: Arc<Layout>,
-    /// If there is one, there are no `values`.
-    uniform: Option<T>,
+    /// Whether every entry has one value.
+    is_uniform: bool,
     values: Buffer<T>,
 }
 
@@ -202,8 +202,8 @@ impl<T: Number> Sliced<T> {
     }
 
     fn fill<I: Index>(cpu: &Cpu, csr: &Csr<T, I>, layout: Arc<Layout>) -> Result<Chosen<T, I>> {
-        if let uniform @ Some(_) = uniform_value(cpu, csr) {
-            return Ok(Some(Box::new(Self { layout, uniform, values: Buffer::filled(0, T::ZERO)? })));
+        if let Some(value) = uniform_value(cpu, csr) {
+            return Ok(Some(Box::new(Self { layout, is_uniform: true, values: Buffer::filled(T::PER_LINE, value)? })));
         }
         // SAFETY: each window's lines are written whole, by one task.
         let values = unsafe {
@@ -223,31 +223,38 @@ impl<T: Number> Sliced<T> {
             });
             values
         };
-        Ok(Some(Box::new(Self { layout, uniform: None, values })))
+        Ok(Some(Box::new(Self { layout, is_uniform: false, values })))
+    }
+
+    unsafe fn run(&self, isa: Isa, vectors: Vectors<T>, rows: Range<usize>) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            on_vectors!(isa, T, V => for window in rows.start / WINDOW..rows.end.div_ceil(WINDOW) {
+                self.multiply_window::<V!()>(vectors, window);
+            })
+        }
     }
 
     #[inline(always)]
-    unsafe fn multiply_window<V: Vector, I: Index>(
-        &self,
-        operands: Operands<T, I>,
-        window: usize,
-        mut values: impl FnMut() -> Line<V, T>,
-    ) {
-        let (layout, x, first) = (&*self.layout, operands.x.row(0).cast_const(), window * WINDOW);
-        let (y, Window { alone, word, .. }) = (operands.y.row(0).wrapping_add(first), layout.windows[window]);
+    unsafe fn multiply_window<V: Vector>(&self, Vectors { x, y, plain, .. }: Vectors<T>, window: usize) {
+        let (layout, first) = (&*self.layout, window * WINDOW);
+        let (y, Window { alone, word, line }) = (y.wrapping_add(first), layout.windows[window]);
+        // One value is kept as one line of it, which is read again and again.
+        let step = if self.is_uniform { 0 } else { T::PER_LINE };
+        let mut values = self.values.as_ptr().wrapping_add(line * step);
         // SAFETY: the caller's contract. The words follow the slices, and every offset names a column of its slice.
         unsafe {
             for place in layout.order[first..first + alone].iter().map(|&place| usize::from(place)) {
-                y.add(place).write(rows::row_sum::<V, T, I>(operands.csr, first + place, x));
+                plain(first + place..first + place + 1);
             }
             let mut words = layout.words.as_ptr().add(word);
             for (slice, places) in layout.slices_of::<T>(window) {
                 let x = x.add(slice.base as usize);
                 let sums = match slice.is_wide {
-                    true => slice_sums::<V, T, u32>(slice, words, x, &mut values),
-                    false => slice_sums::<V, T, u16>(slice, words, x, &mut values),
+                    true => slice_sums::<V, T, u32>(slice, words, x, values, step),
+                    false => slice_sums::<V, T, u16>(slice, words, x, values, step),
                 };
-                words = words.add(slice.words::<T>());
+                (words, values) = (words.add(slice.words::<T>()), values.add(usize::from(slice.longest) * step));
                 let sums = sums.values();
                 if places.len() == T::PER_LINE {
                     (0..T::PER_LINE).for_each(|at| y.add(places[at].into()).write(sums[at]));
@@ -264,27 +271,29 @@ unsafe fn slice_sums<V: Vector, T: Number, O: Copy + Into<u32>>(
     slice: Slice,
     counts: *const u16,
     x: *const T,
-    values: &mut impl FnMut() -> Line<V, T>,
+    mut values: *const T,
+    step: usize,
 ) -> Line<V, T> {
     // SAFETY: the caller vouches for the instruction set, and that these are the slice's words.
     unsafe {
         let ragged = usize::from(slice.longest - slice.shortest);
         let (mut sum, mut offsets) = (Sum::zero(), counts.add(ragged).cast::<O>());
-        macro_rules! next_line {
-            () => {{
-                let line = Line::<V, T>::gather(
+        macro_rules! add_next {
+            (|$line:ident| $masked:expr) => {
+                let $line = Line::<V, T>::gather(
                     #[inline(always)]
                     |place| *x.add(offsets.add(place).read_unaligned().into() as usize),
                 );
-                offsets = offsets.add(T::PER_LINE);
-                line
-            }};
+                prefetch_ahead(values);
+                sum = sum.with(Line::load(values), $masked);
+                (offsets, values) = (offsets.add(T::PER_LINE), values.add(step));
+            };
         }
         for _ in 0..slice.shortest {
-            sum = sum.with(values(), next_line!());
+            add_next!(|line| line);
         }
-        for step in 0..ragged {
-            sum = sum.with(values(), next_line!().first((*counts.add(step)).into()));
+        for number in 0..ragged {
+            add_next!(|line| line.first((*counts.add(number)).into()));
         }
         sum.finish()
     }
@@ -293,7 +302,7 @@ unsafe fn slice_sums<V: Vector, T: Number, O: Copy + Into<u32>>(
 impl<T: Number, I: Index> Storage<T, I> for Sliced<T> {
     fn describe(&self) -> String {
         let (value, share) =
-            (if self.uniform.is_some() { " and one value" } else { "" }, 100 * self.layout.narrow / self.layout.sliced);
+            (if self.is_uniform { " and one value" } else { "" }, 100 * self.layout.narrow / self.layout.sliced);
         let width = if share >= 50 { 16 } else { 32 };
         format!(
             "sliced rows with {width}-bit offsets{value}: the rows are irregular, and {share}% of the slices span under 65536 columns"
@@ -318,21 +327,7 @@ impl<T: Number, I: Index> Storage<T, I> for Sliced<T> {
     }
 
     unsafe fn multiply(&self, isa: Isa, operands: Operands<T, I>, rows: Range<usize>) {
-        // SAFETY: the caller's contract, and a window takes its lines of values in order.
-        unsafe {
-            on_vectors!(isa, T, V => for window in pieces_of(rows, WINDOW).map(|rows| rows.start / WINDOW) {
-                if let Some(value) = self.uniform {
-                    let line = Line::splat(value);
-                    self.multiply_window::<V!(), I>(operands, window, #[inline(always)] || line);
-                    continue;
-                }
-                let mut values = self.values.as_ptr().add(self.layout.windows[window].line * T::PER_LINE);
-                self.multiply_window::<V!(), I>(operands, window, #[inline(always)] || {
-                    prefetch_ahead(values);
-                    values = values.add(T::PER_LINE);
-                    Line::load(values.sub(T::PER_LINE))
-                });
-            })
-        }
+        // SAFETY: the caller's contract.
+        unsafe { with_vectors_of(isa, operands, |vectors| self.run(isa, vectors, rows)) }
     }
 }
