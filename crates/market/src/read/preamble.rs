@@ -9,6 +9,7 @@ use super::word::{Word, within_limit};
 use crate::header::{check_banner, check_square};
 use crate::{Field, Header, Layout, Symmetry};
 
+const NAME: &str = "MatrixMarket";
 const EXPECTED_BANNER: &str = "a banner such as `%%MatrixMarket matrix coordinate real general`";
 
 type Banner = (Layout, Field, Symmetry);
@@ -47,14 +48,16 @@ fn parse_banner(line: &[u8], is_comment: bool) -> Result<Option<Banner>> {
     let marks = line.iter().take_while(|byte| b"% \t".contains(byte)).count();
     let mut cursor = Cursor(&line[marks..]);
     let (name, object) = (cursor.word(), cursor.word());
-    // After a space, the format's name may just as well begin a remark.
-    if !(name.is("MatrixMarket") && (object.is("matrix") || line[..marks].ends_with(b"%"))) {
+    // A remark may begin with the format's name too. A damaged banner must not pass for one.
+    let has_name = Word(name.0.get(..NAME.len()).unwrap_or_default()).is(NAME);
+    if !(has_name && (object.is("matrix") || line[..marks].ends_with(b"%"))) {
         let hint = "Matrix Market is plain or gzip text, so unpack any other archive first";
         let is_text = !line.iter().any(|byte| byte.is_ascii_control() && *byte != b'\t');
         ensure!(is_comment || is_text, Format, "expected {EXPECTED_BANNER}, got binary data; {hint}");
         ensure!(is_comment, Format, "expected {EXPECTED_BANNER} before {}", Word(line));
         return Ok(None);
     }
+    name.choice(&[(NAME, ())])?;
     object.choice(&[("matrix", ())])?;
     let layout = cursor.word().choice(Layout::SPELLINGS)?;
     let field = cursor.word().choice(Field::SPELLINGS)?;

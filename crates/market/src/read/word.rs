@@ -21,7 +21,7 @@ impl Word<'_> {
     pub fn choice<T: Copy>(self, spellings: &[(&str, T)]) -> Result<T> {
         spellings.iter().find(|(spelling, _)| self.is(spelling)).map(|&(_, choice)| choice).ok_or_else(|| {
             let names: Vec<&str> = spellings.iter().map(|&(spelling, _)| spelling).collect();
-            error!(Format, "expected {} in the banner, got {self}", names.join(" or "))
+            self.unexpected(format_args!("{} in the banner", names.join(" or ")))
         })
     }
 
@@ -65,8 +65,12 @@ impl Word<'_> {
 
     #[cold]
     pub fn unexpected(self, expected: impl fmt::Display) -> Error {
-        let hint =
-            if self.0.contains(&b',') { "; a comma is neither a decimal point nor a separator here" } else { "" };
+        let hints = [
+            (",", "; a comma is neither a decimal point nor a separator here"),
+            ("\u{a0}", "; a no-break space is no separator, so replace it with a plain one"),
+        ];
+        let text = String::from_utf8_lossy(self.0);
+        let hint = hints.iter().find(|(mark, _)| text.contains(mark)).map_or("", |(_, hint)| hint);
         error!(Format, "expected {expected}, got {self}{hint}")
     }
 

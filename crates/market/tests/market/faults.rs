@@ -23,6 +23,7 @@ fn a_bad_header_is_named() {
         ("2 2 1\n1 1 1\n".to_owned(), 1, "expected a banner"),
         ("a.mtx\0\0\0ustar\n".to_owned(), 1, "archive"),
         ("%%MatrixMarket vector array real general\n".to_owned(), 1, "got `vector`"),
+        (file("array real general / 1 1 / 1").replace(' ', "\u{a0}"), 1, "no-break space"),
         (file("sparse real general"), 1, "coordinate or array"),
         (file("coordinate float general"), 1, "got `float`"),
         (file("coordinate real"), 1, "hermitian in the banner, got the end of the line"),
