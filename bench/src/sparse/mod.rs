@@ -4,7 +4,7 @@ mod contest;
 
 use anyhow::{Result, bail};
 use polykern::solve::{Method, Preconditioner, Report, Solver};
-use polykern::sparse::{Matrix, Triangle, Triangular};
+use polykern::sparse::{Matrix, Triangle, Triangular, market};
 use polykern::{Device, Tensor};
 use serde_json::{Value, json};
 
@@ -23,6 +23,7 @@ pub fn run(device: &Device, request: &Request) -> Result<()> {
         "compress" => compress(contest),
         "solve" => solve(contest),
         "cg_steps" => cg_steps(contest),
+        "read" => read(contest),
         unknown => bail!("unknown operation {unknown}"),
     }
 }
@@ -114,6 +115,11 @@ fn cg_steps(contest: Contest) -> Result<()> {
     let a = contest.load_csr()?.planned()?;
     let x = contest.load("x", &[a.shape()[0]])?;
     contest.run(|| solver.solve_operator(&a, &x), save_solution)
+}
+
+fn read(contest: Contest) -> Result<()> {
+    let file = contest.request.text("file")?;
+    contest.run(|| market::read(file), |matrix, _| save_csr(&matrix.to_csr()?))
 }
 
 fn save_solution((x, report): &(Tensor, Report), reply: &mut Value) -> Result<()> {
