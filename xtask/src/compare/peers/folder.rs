@@ -18,7 +18,8 @@ impl Folder {
         let root =
             env::var_os("POLYKERN_PEERS").map_or_else(|| Ok(workspace::root().join(".peers")), path::absolute)?;
         fs::create_dir_all(root.join("done")).with_context(|| format!("cannot create {}", root.display()))?;
-        Ok(Self(root))
+        // Its path is part of each recipe, so a link to the folder must not look like another one.
+        Ok(Self(root.canonicalize()?))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
