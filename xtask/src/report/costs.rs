@@ -16,10 +16,8 @@ pub fn plans(records: &[Record]) -> Option<Table<5>> {
         ])
     };
     let within = format!("Within {} and {}", PlanCost::MOST_PLAIN_PRODUCTS, PlanCost::MOST_BYTES_OVER_CSR);
-    unless_empty(
-        ["Case", "Set-up in plain SpMVs", "Bytes over CSR", &within, "Storage"],
-        records.iter().filter_map(row),
-    )
+    let headings = ["Case", "Set-up in plain SpMVs", "Bytes over CSR", &within, "Storage"];
+    unless_empty(headings, records.iter().filter_map(row)).map(Table::ending_in_text)
 }
 
 pub fn scaling(records: &[Record]) -> Option<Table<6>> {

@@ -21,18 +21,31 @@ pub fn table(records: &[Record]) -> String {
             units::share(record),
             units::duration(record.setup_seconds),
             units::memory(record.peak_bytes),
-            if is_on_target(record) { "met" } else { "MISSED" }.to_owned(),
+            if !is_judged(record) {
+                "-"
+            } else if is_on_target(record) {
+                "met"
+            } else {
+                "MISSED"
+            }
+            .to_owned(),
         ]
     });
+    let judged = records.iter().filter(|record| is_judged(record)).count();
     let tables = [
         costs::plans(records).map(|table| table.aligned()),
         costs::scaling(records).map(|table| table.aligned()),
         Some(Table::new(headings, rows).aligned()),
-        (records.len() > 1).then(|| summary(&families).aligned()),
+        (judged > 1).then(|| summary(&families).aligned()),
     ];
     let met: usize = families.iter().map(Family::count_on_target).sum();
     let tables = Vec::from_iter(tables.into_iter().flatten()).join("\n");
-    format!("{tables}{met} of {} cases meet their target\n", records.len())
+    if judged == 0 { tables } else { format!("{tables}{met} of {judged} cases meet their target\n") }
+}
+
+/// A case that ran alone has nothing to be compared with.
+fn is_judged(record: &Record) -> bool {
+    record.ratio.is_some() || record.scaling.is_some() || record.error.is_some()
 }
 
 /// One line of progress, with every peer's time.
