@@ -25,15 +25,16 @@ pub fn run(stage: &Stage) -> Result<Outcome> {
     let (_, Report { method, preconditioner, iterations, .. }) = solve(&a, &b)?;
     let solve_seconds = speed::median_time(&stream, budget, || solve(&a, &b).map(drop))?;
 
-    // The least work: a plan need not read a constant stencil at all, and each iteration has one product.
-    let timing = |name: String, products: usize, seconds: f64| {
-        let (flops, bytes) = ((2 * a.nnz() * products) as f64, speed::bytes(&[&b]) * products as f64);
-        let work = Work { flops, bytes_read: bytes, bytes_written: bytes };
-        Timing { name, speed: Speed::new(work, DType::F64, seconds, stage.ceilings.as_ref()) }
+    // The least work is in the vectors, since a plan need not read a constant stencil at all.
+    let timing = |name: &str, [read, written]: [f64; 2], seconds: f64| {
+        let (flops, vector) = (2.0 * a.nnz() as f64, speed::bytes(&[&b]));
+        let work = Work { flops, bytes_read: read * vector, bytes_written: written * vector };
+        Timing { name: name.to_owned(), speed: Speed::new(work, DType::F64, seconds, stage.ceilings.as_ref()) }
     };
     let timings = vec![
-        timing("f64 product".to_owned(), 1, product_seconds),
-        timing(format!("f64 solve, {iterations} iterations"), iterations, solve_seconds),
+        timing("f64 product", [1.0, 1.0], product_seconds),
+        // An iteration is a product, and three updates of one vector from another.
+        timing("f64 solve, 1 iteration", [7.0, 4.0], solve_seconds / iterations as f64),
     ];
 
     let [ours, expected] = [&stage.device, &stage.reference].map(|device| -> Result<_> {
@@ -47,8 +48,9 @@ pub fn run(stage: &Stage) -> Result<Outcome> {
         stage.check("f64 solve".to_owned(), &solution, &expected_solution, 100.0 * TOLERANCE)?,
     ];
     let title = format!(
-        "Poisson's equation on a cube of side {side}: {} entries, {method} with preconditioner {preconditioner}",
-        a.nnz()
+        "Poisson's equation on a cube of side {side}, by {method} with preconditioner {preconditioner}: {iterations} \
+         iterations in {}",
+        speed::with_prefix(solve_seconds, "s")
     );
     Ok(Outcome { title, timings, checks })
 }

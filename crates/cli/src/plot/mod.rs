@@ -33,9 +33,9 @@ impl Svg {
     fn new(height: f64, title: &str, subtitle: &str) -> Self {
         let (full_width, full_height) = (WIDTH + 2.0 * MARGIN, height + 2.0 * MARGIN);
         let mut svg = Self(String::new());
-        svg.add(format_args!(
-            r#"<svg xmlns="http://www.w3.org/2000/svg" width="{full_width}" height="{full_height}" viewBox="-{MARGIN} -{MARGIN} {full_width} {full_height}" font-family="sans-serif" font-size="12">"#
-        ));
+        svg.add(format_args!(r#"<svg xmlns="http://www.w3.org/2000/svg" width="{full_width}" height="{full_height}""#));
+        svg.add(format_args!(r#" viewBox="-{MARGIN} -{MARGIN} {full_width} {full_height}""#));
+        svg.add(format_args!(r#" font-family="sans-serif" font-size="12">"#));
         svg.add(format_args!("<title>{}</title>", escaped(title)));
         svg.add(format_args!(r#"<rect x="-{MARGIN}" y="-{MARGIN}" width="100%" height="100%" fill="white"/>"#));
         svg.add(format_args!(r#"<text y="-38" font-size="16" font-weight="bold">{}</text>"#, escaped(title)));

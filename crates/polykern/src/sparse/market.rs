@@ -11,9 +11,9 @@
 //! # Ok::<(), polykern::Error>(())
 //! ```
 //!
-//! What is read is on the CPU, and is `c64` if the file is complex and `f64` otherwise. An error names the file, the line
-//! and the cause, and [`limits`] says what is refused for its size. A file that is written appears whole or not at all,
-//! is gzip if its name ends in `.gz`, and reads back to the same values.
+//! What is read is on the CPU, and is `c64` if the file is complex and `f64` otherwise. An error names the file, the
+//! line and the cause, and [`limits`] says what is refused for its size. A file that is written appears whole or not at
+//! all, is gzip if its name ends in `.gz`, and reads back to the same values.
 
 use std::io;
 use std::path::{Path, PathBuf};
