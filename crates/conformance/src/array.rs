@@ -1,6 +1,6 @@
 //! An operand's elements on the host.
 
-use polykern::{DType, Element, Result, Scalar, View, ViewMut, with_element};
+use polykern::{Complex64, DType, Element, Result, Scalar, View, ViewMut, with_element};
 
 use crate::layout::{Layout, Placement};
 
@@ -103,6 +103,10 @@ impl Array {
 
     pub fn floats(&self) -> Vec<f64> {
         (0..self.len()).map(|i| self.get(i).to()).collect()
+    }
+
+    pub fn magnitudes(&self) -> Vec<f64> {
+        (0..self.len()).map(|i| self.get(i).to::<Complex64>().norm()).collect()
     }
 
     pub fn view(&self) -> Result<View<'_>> {

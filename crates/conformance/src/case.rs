@@ -46,7 +46,7 @@ impl Case {
         self.name.split('/').next().unwrap_or_default()
     }
 
-    /// Whether its operands hold over 24 MiB, which makes it too slow for an emulator.
+    /// Whether it is too slow for an emulator: its dense operands hold over 24 MiB, or its sparse ones are large.
     pub fn is_heavy(&self) -> bool {
         self.heavy
     }

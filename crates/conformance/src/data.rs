@@ -32,6 +32,17 @@ impl Data {
         self.between(dtype, shape, -1.0, 1.0)
     }
 
+    /// Floats, or both parts of complex numbers, in `-1..1`.
+    pub fn values(&mut self, dtype: DType, shape: &[usize]) -> Array {
+        Array::from_fn(dtype, shape, |_| Complex64::new(self.number(-1.0, 1.0), self.number(-1.0, 1.0)))
+    }
+
+    /// A number of magnitude 1 that `dtype` can hold.
+    pub fn direction(&mut self, dtype: DType) -> Complex64 {
+        let angle = self.number(0.0, std::f64::consts::TAU);
+        if dtype.is_complex() { Complex64::cis(angle) } else { angle.cos().signum().into() }
+    }
+
     /// Random bit patterns, which as floats include subnormals and NaN with payloads.
     pub fn bits(&mut self, dtype: DType, shape: &[usize]) -> Array {
         Array::from_words(dtype, shape, || self.rng.u64(..))

@@ -25,6 +25,7 @@ mod case;
 mod cases;
 mod data;
 mod failure;
+mod job;
 mod judge;
 mod layout;
 mod oracle;

@@ -45,3 +45,8 @@ impl Precision {
         2.0 * (count as f64).sqrt() * self.unit()
     }
 }
+
+/// As [`Precision::summing`], for `count` products of `dtype`. Each part of a complex product is a sum of two.
+pub fn summing_products(dtype: DType, count: usize) -> f64 {
+    Precision::of(dtype).summing(if dtype.is_complex() { 2 * count } else { count })
+}

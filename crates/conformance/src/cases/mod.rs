@@ -1,6 +1,7 @@
 //! The list. Each family of operators has a module with its fixed `cases`, and most can also make a `random` one.
 
 mod attention;
+mod banded;
 mod cache_write;
 mod cast;
 mod copy;
@@ -14,6 +15,8 @@ mod rope;
 mod sample;
 mod scatter;
 mod softmax;
+mod sparse;
+mod update;
 
 use fastrand::Rng;
 use polykern::DType::{self, *};
@@ -21,6 +24,8 @@ use polykern::DType::{self, *};
 use crate::Case;
 
 const FLOATS: [DType; 4] = [F32, BF16, F16, F64];
+/// The types that linear algebra is done in.
+const FIELDS: [DType; 4] = [F32, F64, C32, C64];
 const INTEGERS: [DType; 8] = [U8, U16, U32, U64, I8, I16, I32, I64];
 /// One type of each size, for kernels that only move elements.
 const SIZES: [DType; 5] = [U8, BF16, F32, F64, C64];
@@ -44,6 +49,9 @@ pub fn cases() -> Vec<Case> {
         sample::cases,
         cache_write::cases,
         attention::cases,
+        update::cases,
+        banded::cases,
+        sparse::cases,
     ];
     families.into_iter().flat_map(|family| family()).collect()
 }
@@ -62,6 +70,12 @@ pub fn random_case(seed: u64) -> Case {
         softmax::random,
         rope::random,
         attention::random,
+        update::random,
+        banded::random,
+        // Its cases are of ten families.
+        sparse::random,
+        sparse::random,
+        sparse::random,
     ];
     let family = families[(seed % families.len() as u64) as usize];
     family(&mut Rng::with_seed(seed)).suffixed(format_args!("seed-{seed}"))

@@ -65,7 +65,11 @@ macro_rules! families {
     };
 }
 
-families!(copy, cast, map, reduce, gather, scatter, matmul, normalize, softmax, rope, sample, cache_write, attention);
+families! {
+    copy, cast, map, reduce, gather, scatter, matmul, normalize, softmax, rope, sample, cache_write, attention, update,
+    banded, sparse_product, sparse_sample, sparse_softmax, sparse_diagonal, sparse_sum, sparse_matmul, sparse_convert,
+    sparse_sort, sparse_solve, sparse_factor
+}
 
 #[test]
 fn heavy() {
@@ -85,5 +89,5 @@ fn many_threads_give_the_same_bits() {
 
 #[test]
 fn random() {
-    check_all((0..3000).map(random_case));
+    check_all((0..4400).map(random_case));
 }
