@@ -56,7 +56,7 @@ fn eliminate<T: Number>(equations: &mut [Equation<T>], reach: usize) -> Result<(
         equations.swap(i, largest);
         let pivot = equations[i].clone();
         for equation in &mut equations[i + 1..end] {
-            let factor = equation.coefficients[&i] / pivot.coefficients[&i];
+            let factor = equation.coefficients[&i].over(pivot.coefficients[&i]);
             for (&col, &above) in pivot.coefficients.range(i + 1..) {
                 let value = equation.coefficients.entry(col).or_default();
                 *value = *value - factor * above;
@@ -74,7 +74,7 @@ fn substitute<T: Number>(equations: &mut [Equation<T>]) {
         for (&col, &value) in equations[i].coefficients.range(i + 1..) {
             equation.subtract_sides(value, &equations[col].sides);
         }
-        equation.sides.iter_mut().for_each(|side| *side = *side / equation.coefficients[&i]);
+        equation.sides.iter_mut().for_each(|side| *side = side.over(equation.coefficients[&i]));
         equations[i] = equation;
     }
 }

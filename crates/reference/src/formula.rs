@@ -1,12 +1,12 @@
 //! Evaluating a formula at one index.
 
 use std::cmp::Ordering;
-use std::ops::{Add, Div, Mul, Sub};
 
 use polykern_core::expr::{Binary, Formula, Op, Unary};
 use polykern_core::{Complex64, DType, Scalar};
 
 use crate::functions;
+use crate::number::Number;
 
 /// A formula, and room for the value of each of its nodes.
 pub struct Evaluator<'a> {
@@ -122,15 +122,12 @@ pub fn compare(a: Scalar, b: Scalar) -> Option<Ordering> {
     }
 }
 
-fn inexact_binary<T>(op: Binary, a: T, b: T) -> T
-where
-    T: Add<Output = T> + Sub<Output = T> + Mul<Output = T> + Div<Output = T>,
-{
+fn inexact_binary<T: Number>(op: Binary, a: T, b: T) -> T {
     match op {
         Binary::Add => a + b,
         Binary::Sub => a - b,
         Binary::Mul => a * b,
-        Binary::Div => a / b,
+        Binary::Div => a.over(b),
         _ => unreachable!("typing allows no {op:?} of floats"),
     }
 }

@@ -17,7 +17,7 @@ pub fn triangular_solve<T: Number>(solve: &TriangularSolve, launch: &Launch) {
             let known = rows[i].iter().filter(|&&(col, _)| if lower { col < i } else { col > i });
             x[i] = known.fold(x[i], |rest, &(col, value)| rest - value * x[col]);
             if let Some(&(_, pivot)) = rows[i].iter().find(|&&(col, _)| col == i && !solve.triangle.is_unit()) {
-                x[i] = x[i] / pivot;
+                x[i] = x[i].over(pivot);
             }
             output.set(&[i, j], x[i]);
         }
@@ -47,7 +47,7 @@ fn columns_before<T>(row: &Row<T>, end: usize) -> Vec<usize> {
 /// Eliminates the row that follows those that are `done`, and says whether its pivot is good.
 fn lu_row<T: Number>(done: &[Row<T>], row: &mut Row<T>, boost: Option<Boost>) -> bool {
     for k in columns_before(row, done.len()) {
-        let multiplier = row[&k] / done[k][&k];
+        let multiplier = row[&k].over(done[k][&k]);
         row.insert(k, multiplier);
         for (&col, &upper) in done[k].range(k + 1..) {
             row.entry(col).and_modify(|value| *value = *value - multiplier * upper);
@@ -65,7 +65,7 @@ fn cholesky_row<T: Number>(done: &[Row<T>], row: &mut Row<T>, shift: f64) -> boo
     let i = done.len();
     for k in columns_before(row, i) {
         let shared = done[k].range(..k).filter_map(|(col, above)| Some(*row.get(col)? * above.conj()));
-        let value = (row[&k] - shared.sum()) / done[k][&k];
+        let value = (row[&k] - shared.sum()).over(done[k][&k]);
         row.insert(k, value);
     }
     let Some(diagonal) = row.get(&i) else { return false };
