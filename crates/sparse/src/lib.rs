@@ -9,4 +9,4 @@ mod validate;
 pub use graph::{Levels, colors, reverse_cuthill_mckee};
 pub use number::{Index, Value};
 pub use pattern::{Csr, Pattern};
-pub use validate::{validate_compressed, validate_listed, validate_padded};
+pub use validate::{validate_compressed, validate_indices, validate_listed, validate_padded};

@@ -55,6 +55,12 @@ pub fn validate_listed<I: Index>([m, n]: [usize; 2], rows: &[I], cols: &[I]) -> 
     Err(error!(Index, "entry {entry} is at row {row}, column {col}, outside a matrix of {m} by {n}"))
 }
 
+/// Checks the indices of a sparse vector of `len` elements.
+pub fn validate_indices<I: Index>(len: usize, indices: &[I]) -> Result<()> {
+    let Some(entry) = first_outside(indices, len) else { return Ok(()) };
+    Err(error!(Index, "entry {entry} has index {}; expected one in 0..{len}", shown(indices[entry])))
+}
+
 /// Checks the columns of ELL, given row by row, and counts those that are not padding.
 pub fn validate_padded<I: Index>(cols: usize, width: usize, columns: &[I]) -> Result<usize> {
     if let Some(at) = columns.iter().position(|&column| column != I::PADDING && column.get() >= cols) {

@@ -33,6 +33,11 @@ impl<'a> Target<'a> {
     pub fn stream(stream: &'a Stream) -> Self {
         Self { device: stream.device(), lane: stream.lane(), recording: stream.recording() }
     }
+
+    #[inline]
+    pub fn is_recording(&self) -> bool {
+        self.recording.is_some()
+    }
 }
 
 /// A plan without its device, so that the device's own cache can hold it.

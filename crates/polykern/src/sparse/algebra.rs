@@ -5,6 +5,7 @@ use polykern_core::primitive::sparse::{Assembly, SparseMatmul, SparseSum, Stage}
 use polykern_core::{Desc, Result, Scalar, ensure};
 
 use super::array::produce;
+use super::create::check_scalar;
 use super::rows::{Outline, Rows, as_blocks, compressed};
 use super::{Array, Matrix};
 use crate::TensorRef;
@@ -52,8 +53,7 @@ impl Matrix<'_> {
         let (name, factors) = ("sparse sum", [alpha.into(), beta.into()]);
         ensure!(self.shape() == other.shape(), Shape, "{name}: expected one shape, got {self:?} and {other:?}");
         let [a, b] = alike(name, [self, other], |a, b| a == b)?;
-        let fits = a.values.dtype().is_complex() || !factors.iter().any(|factor| matches!(factor, Scalar::Complex(..)));
-        ensure!(fits, Type, "{name}: expected real factors for real matrices, got {} and {}", factors[0], factors[1]);
+        factors.into_iter().try_for_each(|factor| check_scalar(name, "factor", factor, a.values.dtype()))?;
         Ok(a.sum(&b, factors)?.into_matrix())
     }
 

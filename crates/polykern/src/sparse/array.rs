@@ -144,6 +144,11 @@ impl<'a> Array<'a> {
         Ok(if self.desc().is_contiguous() { self.clone() } else { device.upload(self)?.into() })
     }
 
+    /// The same array, unless it borrows a tensor, whose owner may change it later; and then a copy.
+    pub(super) fn detached(&self, device: &Device) -> Result<Self> {
+        Ok(if self.owner.is_some() || self.device().is_none() { self.clone() } else { device.upload(self)?.into() })
+    }
+
     /// The same array, if it has this type, or else a converted copy on `device`.
     pub(super) fn cast(&self, dtype: DType, device: &Device) -> Result<Self> {
         if self.dtype() == dtype {

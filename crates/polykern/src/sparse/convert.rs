@@ -3,9 +3,9 @@
 use polykern_core::primitive::Operand;
 use polykern_core::primitive::sparse::{Convert, Coordinate, Keep, Sink, Source};
 use polykern_core::{DType, Desc, Result, ensure, error};
-use polykern_sparse::with_index;
+use polykern_sparse::{Value, with_index, with_value};
 
-use super::array::produce;
+use super::array::{launch, produce};
 use super::matrix::{Layout, Listed, Padded};
 use super::rows::{Outline, Rows, arrange, check_fits};
 use super::{Array, Format, Matrix};
@@ -54,7 +54,9 @@ impl Padded<'_> {
 
 fn row_lengths(rows: &Rows<'_>) -> Result<Vec<usize>> {
     let offsets = rows.offsets.on_host()?;
-    with_index!(offsets.dtype(), I => Ok(offsets.indices::<I>()?.windows(2).map(|ends| (ends[1] - ends[0]) as usize).collect()))
+    with_index!(offsets.dtype(), I => {
+        Ok(offsets.indices::<I>()?.windows(2).map(|ends| (ends[1] - ends[0]) as usize).collect())
+    })
 }
 
 impl<'a> Matrix<'a> {
@@ -149,7 +151,7 @@ impl<'a> Matrix<'a> {
             true => (self.t().as_rows()?, dense.view_mut().t()),
             false => (self.as_rows()?, dense.view_mut()),
         };
-        super::array::launch("to_dense", &rows.device, &mut [&mut output], &rows.arrays(), |written, read| Convert {
+        launch("to_dense", &rows.device, &mut [&mut output], &rows.arrays(), |written, read| Convert {
             shape: rows.full_shape(),
             from: rows.source()(read),
             keep: Keep::ALL,
@@ -220,13 +222,9 @@ impl<'a> Matrix<'a> {
             "prune: expected a percentage from 0 to 100, got {percentage}"
         );
         let rows = self.as_rows()?.canonical()?;
-        let wide = Expr::input(0).cast(rows.values.dtype().promote(DType::F64));
-        let mut magnitudes = rows
-            .values
-            .on_host()?
-            .on(Device::default_cpu()?)?
-            .mapped(&wide.abs(), &[], Device::default_cpu()?)?
-            .to_vec::<f64>()?;
+        // These are the very magnitudes that are compared with the threshold, so the last to be dropped is not above it.
+        let mut magnitudes: Vec<f64> =
+            with_value!(self.dtype(), T => rows.values.to_vec::<T>()?.into_iter().map(Value::magnitude).collect());
         let dropped = ((magnitudes.len() as f64 * percentage / 100.0).ceil() as usize).min(magnitudes.len());
         // NaN sorts last, and is never dropped.
         let largest = dropped.checked_sub(1).map(|last| {

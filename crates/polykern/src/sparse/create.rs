@@ -1,7 +1,7 @@
 //! Making a matrix from arrays, which are validated here and trusted from then on.
 
 use polykern_core::primitive::sparse::{Keep, Source};
-use polykern_core::{DType, Result, ensure, error};
+use polykern_core::{DType, Result, Scalar, ensure, error};
 use polykern_sparse::{Index, Pattern, validate_compressed, validate_listed, validate_padded, with_index};
 
 use super::matrix::{Layout, Listed, Padded};
@@ -124,7 +124,14 @@ pub(super) fn admit(indices: &[(&str, &TensorRef)], values: &TensorRef) -> Resul
     Ok(device.clone())
 }
 
-fn check_len(name: &str, array: &TensorRef, len: usize, why: &str) -> Result<()> {
+/// Checks that values of `dtype` can hold a number that is to go with them.
+pub(super) fn check_scalar(name: &str, role: &str, number: Scalar, dtype: DType) -> Result<()> {
+    let fits = dtype.is_complex() || !matches!(number, Scalar::Complex(..));
+    ensure!(fits, Type, "{name}: expected a real {role} for values of {dtype}, got {number}");
+    Ok(())
+}
+
+pub(super) fn check_len(name: &str, array: &TensorRef, len: usize, why: &str) -> Result<()> {
     ensure!(array.shape() == [len], Shape, "expected {len} {name}, {why}, got {}", array.desc());
     Ok(())
 }
@@ -166,7 +173,8 @@ fn compressed<'a>(
     let (offsets, indices) = (offsets.contiguous(&device)?, indices.contiguous(&device)?);
     let host = [offsets.on_host()?, indices.on_host()?];
     let canonical = with_index!(indices.dtype(), I => {
-        validate_compressed(&Pattern::<I> { rows, cols, offsets: host[0].indices()?, indices: host[1].indices()? }, names)?
+        let (offsets, indices) = (host[0].indices::<I>()?, host[1].indices()?);
+        validate_compressed(&Pattern { rows, cols, offsets, indices }, names)?
     });
     Ok(Rows { shape, offsets, indices, values: tidy_values(&values, &device)?, canonical, device }.into_matrix())
 }
@@ -178,7 +186,8 @@ fn listed<'a>(shape: [usize; 2], rows: Array<'a>, cols: Array<'a>, values: Array
     check_len("rows", &rows, values.len(), "one for each value")?;
     check_len("columns", &cols, values.len(), "one for each value")?;
     let (rows, cols, values) = (rows.contiguous(&device)?, cols.contiguous(&device)?, values.contiguous(&device)?);
-    with_index!(rows.dtype(), I => validate_listed::<I>(shape, rows.on_host()?.indices()?, cols.on_host()?.indices()?))?;
+    let host = [rows.on_host()?, cols.on_host()?];
+    with_index!(rows.dtype(), I => validate_listed::<I>(shape, host[0].indices()?, host[1].indices()?))?;
     Ok(Listed { shape, rows, cols, values, device })
 }
 

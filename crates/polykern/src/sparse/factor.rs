@@ -1,10 +1,11 @@
 //! Incomplete factorisations.
 
 use polykern_core::primitive::sparse::{Boost, Factorization, Factorize, Keep, Triangle};
-use polykern_core::{DType, Desc, Error, Result, Scalar, ensure, error};
+use polykern_core::{DType, Desc, Result, Scalar, ensure, error};
 use polykern_sparse::Value;
 
 use super::array::produce;
+use super::create::check_scalar;
 use super::rows::{Rows, as_blocks, compressed, with_csr};
 use super::triangular::{check_square, check_successor};
 use super::{Matrix, Triangular};
@@ -87,7 +88,10 @@ impl<'a> Ilu0<'a> {
 
     /// As [`new`](Self::new), but a pivot whose magnitude is at most `tolerance` is replaced by `value`.
     pub fn boosted(matrix: &Matrix<'a>, tolerance: f64, value: impl Into<Scalar>) -> Result<Self> {
-        let boost = Some(Boost { tolerance, value: value.into() });
+        let value = value.into();
+        ensure!(tolerance >= 0.0, Argument, "{ILU}: expected a tolerance of 0 or more, got {tolerance}");
+        check_scalar(ILU, "boost", value, matrix.dtype())?;
+        let boost = Some(Boost { tolerance, value });
         Self::of(lu(&factorable(ILU, matrix)?, boost)?, boost, None)
     }
 
@@ -192,12 +196,16 @@ fn cholesky(matrix: &Matrix<'_>) -> Result<(Rows<'static>, f64)> {
 }
 
 /// Checks for what no shift can mend.
-fn check_shiftable(lower: &Rows<'_>) -> Result<(), Error> {
+fn check_shiftable(lower: &Rows<'_>) -> Result<()> {
     with_csr!(lower, csr => (0..csr.rows).try_for_each(|row| {
-        let pivot = csr.get(row, row).ok_or_else(|| error!(Singular, "{IC}: the pivot of row {row} is missing"))?.real();
-        ensure!(csr.values[csr.row(row)].iter().all(|value| Value::is_finite(*value)), Singular, "{IC}: row {row} is not finite");
-        ensure!(pivot > 0.0, Singular, "{IC}: the diagonal of row {row} is {pivot}, so the matrix is not positive definite");
-        Ok(())
+        let is_finite = csr.values[csr.row(row)].iter().copied().all(Value::is_finite);
+        let fault = match csr.get(row, row).map(Value::real) {
+            None => format!("the pivot of row {row} is missing"),
+            Some(_) if !is_finite => format!("row {row} is not finite"),
+            Some(pivot) if pivot > 0.0 => return Ok(()),
+            Some(pivot) => format!("the diagonal of row {row} is {pivot}, so the matrix is not positive definite"),
+        };
+        Err(error!(Singular, "{IC}: {fault}"))
     }))
 }
 

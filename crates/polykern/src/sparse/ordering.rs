@@ -61,7 +61,10 @@ impl Matrix<'_> {
         }
         let places = Array::from(places).on(device)?.cast(self.index_type(), device)?;
         let rows = self.as_rows()?.scalar()?;
-        let moved = |indices: &Array| crate::take(&device.upload(&places)?, indices, 0).map(Array::from);
+        let moved = |indices: &Array| {
+            let mut moved = device.zeros(places.dtype(), indices.shape())?;
+            crate::take_into(&mut moved, &places, indices, 0).map(|()| Array::from(moved))
+        };
         let (values, device) = (rows.values.clone(), device.clone());
         let listed =
             Listed { shape: [n, n], rows: moved(&rows.row_numbers()?)?, cols: moved(&rows.indices)?, values, device };

@@ -38,7 +38,7 @@ impl Known {
 pub struct Prepared<'a> {
     pub rows: Rows<'a>,
     pub analysis: Option<Known>,
-    table: Array<'static>,
+    pub table: Array<'static>,
     /// Its kernels hold the analysis, so in the device's own cache they would keep that alive.
     pub plans: PlanCache,
 }
@@ -61,11 +61,6 @@ impl<'a> Prepared<'a> {
             None => (None, Vec::new()),
         };
         Ok(Self { table: rows.device.tensor(&table, [table.len()])?.into(), rows, analysis, plans })
-    }
-
-    /// The matrix's arrays, and the table.
-    pub fn arrays(&self) -> [&TensorRef; 4] {
-        [&self.rows.offsets, &self.rows.indices, &self.rows.values, &self.table]
     }
 
     pub fn explain(&self) -> String {

@@ -69,7 +69,7 @@ impl Product {
         self.launch(Target::device(a.device()), y, a, inputs)
     }
 
-    /// Runs on a stream of the matrix's device, into `y`.
+    /// Runs on a stream of the matrix's device, into `y`. A recording keeps the pattern as it is now.
     pub fn run(&self, stream: &Stream, y: &mut TensorRef, a: &Matrix<'_>, inputs: &[&TensorRef]) -> Result<()> {
         let (here, there) = (a.device(), stream.device());
         ensure!(here == there, Device, "{NAME}: expected a stream of the matrix's {here}, got one of {there}");
@@ -84,9 +84,9 @@ impl Product {
             (None, Layout::Compressed(rows)) if !a.transposed || device.info().host_memory => (rows, a.transposed),
             (None, _) => (a.converted()?, false),
         };
-        let analysis = plan.and_then(|plan| plan.analysis.clone());
+        let (rows, analysis) = (rows.for_target(target)?, plan.and_then(|plan| plan.analysis.clone()));
         let mut operands: SmallVec<[&TensorRef; 8]> = rows.arrays().into_iter().collect();
-        operands.extend(plan.filter(|_| analysis.is_some()).map(|plan| plan.arrays()[3]));
+        operands.extend(plan.filter(|_| analysis.is_some()).map(|plan| &*plan.table));
         operands.extend_from_slice(inputs);
         let multiply = Multiply { finish: self.finish.clone(), shape: rows.shape, transposed, analysis };
         let (plans, outputs) = (plan.map_or(device.plans(), |plan| &plan.plans), &mut [y]);

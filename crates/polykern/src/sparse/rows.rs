@@ -1,5 +1,7 @@
 //! Compressed rows: the form that every operation works on, and the primitives that bring a matrix into it.
 
+use std::borrow::Cow;
+
 use polykern_core::primitive::sparse::{
     Arrange, Assembly, Compressed, Convert, Coordinate, Expand, Keep, Sink, Source, Stage,
 };
@@ -8,6 +10,7 @@ use polykern_core::{DType, Desc, Result, ensure};
 use polykern_sparse::{Csr, Index, Pattern, Value};
 
 use super::array::{Array, produce};
+use crate::plan::Target;
 use crate::{Device, TensorRef};
 
 /// A CSR or BSR matrix whose indices are known to be valid.
@@ -204,6 +207,17 @@ impl<'a> Rows<'a> {
         };
         let (offsets, indices) = (recast(&self.offsets)?, recast(&self.indices)?);
         Ok(Self { offsets, indices, values: self.values.cast(dtype, &self.device)?, ..self.clone() })
+    }
+
+    /// The rows to launch on `target`. A recording outlives the borrow that keeps validated indices as they are, so it
+    /// gets indices that nobody can change.
+    #[inline]
+    pub fn for_target(&self, target: Target<'_>) -> Result<Cow<'_, Self>> {
+        if !target.is_recording() {
+            return Ok(Cow::Borrowed(self));
+        }
+        let (offsets, indices) = (self.offsets.detached(&self.device)?, self.indices.detached(&self.device)?);
+        Ok(Cow::Owned(Self { offsets, indices, ..self.clone() }))
     }
 
     pub fn has_pattern_of(&self, other: &Rows<'_>) -> Result<bool> {

@@ -104,10 +104,10 @@ impl<'a> Triangular<'a> {
     }
 
     fn launch(&self, target: Target<'_>, x: &mut TensorRef, b: Option<&TensorRef>) -> Result<()> {
-        let Prepared { rows, analysis, plans, .. } = &*self.prepared;
+        let Prepared { rows, analysis, table, plans } = &*self.prepared;
+        let (rows, outputs) = (rows.for_target(target)?, &mut [x]);
         let solve = Solve { n: rows.shape[0], triangle: self.triangle, analysis: analysis.clone() };
-        let (operands, outputs): (SmallVec<[_; 5]>, _) =
-            (self.prepared.arrays().into_iter().chain(b).collect(), &mut [x]);
+        let operands: SmallVec<[_; 5]> = rows.arrays().into_iter().chain([&**table]).chain(b).collect();
         plans.get(&solve, &rows.device, Some(outputs), &operands)?.run_checked(target, outputs, &operands)
     }
 }

@@ -1,10 +1,11 @@
 //! Operations that keep a matrix's pattern, and sums along its rows and columns.
 
+use polykern_core::expr::result_type;
 use polykern_core::primitive::Operand;
 use polykern_core::primitive::sparse::{Diagonal, SampledProduct, SparseSoftmax};
-use polykern_core::{DType, Desc, Result, Scalar, ensure};
+use polykern_core::{DType, Result, Scalar, ensure};
 
-use super::array::produce;
+use super::array::{launch, produce};
 use super::create::{admit, tidy_values};
 use super::matrix::Layout;
 use super::rows::{Rows, as_blocks, compressed};
@@ -43,7 +44,7 @@ impl<'a> Matrix<'a> {
         Ok(matrix)
     }
 
-    /// With a function, which is linear, applied to each stored value.
+    /// With a function applied to each stored value. Unless it is linear, there must be no duplicates.
     fn each_value(&self, expr: &Expr) -> Result<Self> {
         self.revalued(|values| values.mapped(expr, &[], self.device()))
     }
@@ -86,7 +87,12 @@ impl<'a> Matrix<'a> {
     /// # Ok::<(), polykern::Error>(())
     /// ```
     pub fn map(&self, function: impl FnOnce(Expr) -> Expr) -> Result<Self> {
-        self.canonical()?.0.each_value(&function(Expr::input(0))).map_err(|error| error.within("sparse map"))
+        let mut result = function(Expr::input(0));
+        if result_type(&result, &[]).is_ok() {
+            // A constant has no type of its own, and takes that of a value beside it.
+            result = Expr::from(true).select(result, Expr::input(0));
+        }
+        self.canonical()?.0.each_value(&result).map_err(|error| error.within("sparse map"))
     }
 
     /// The dense product `left @ right`, computed only where this matrix has entries (SDDMM). This matrix's values
@@ -138,16 +144,14 @@ impl<'a> Matrix<'a> {
     pub fn scale_rows(&self, factors: &TensorRef) -> Result<Self> {
         let [m, n] = self.shape();
         ensure!(factors.shape() == [m], Shape, "scale: expected {m} factors, got {factors:?}");
+        ensure!(factors.dtype() == self.dtype(), Type, "scale: expected factors of {}, got {factors:?}", self.dtype());
         let one = self.one()?;
         self.sample_with(&factors.unsqueeze(1)?, &one.broadcast([1, n])?, |factor, value| factor * value)
     }
 
     /// With each column multiplied by its element of `factors`.
     pub fn scale_columns(&self, factors: &TensorRef) -> Result<Self> {
-        if let Layout::Compressed(_) = self.layout() { self.clone() } else { self.to_csr()? }
-            .t()
-            .scale_rows(factors)
-            .map(|scaled| scaled.t())
+        Ok(self.canonical()?.0.t().scale_rows(factors)?.t())
     }
 
     fn one(&self) -> Result<Tensor> {
@@ -168,8 +172,9 @@ impl<'a> Matrix<'a> {
     pub fn diagonal(&self) -> Result<Tensor> {
         let rows = if self.transposed { self.t().as_rows()? } else { self.as_rows()? };
         let mut diagonal = self.device().zeros(self.dtype(), [self.shape()[0].min(self.shape()[1])])?;
-        super::array::launch("diagonal", &rows.device, &mut [&mut diagonal], &rows.arrays(), |written, read| {
-            Diagonal { output: written[0], matrix: compressed(rows.shape, read) }
+        launch("diagonal", &rows.device, &mut [&mut diagonal], &rows.arrays(), |written, read| Diagonal {
+            output: written[0],
+            matrix: compressed(rows.shape, read),
         })?;
         Ok(diagonal)
     }
@@ -182,8 +187,7 @@ impl<'a> Matrix<'a> {
             output: as_blocks(&written[0]),
             matrix: compressed(rows.shape, read),
         };
-        let descs: [Desc; 1] = [*rows.values.desc()];
-        let [values] = produce("sparse softmax", &rows.device, descs, &rows.arrays(), softmax)?;
+        let [values] = produce("sparse softmax", &rows.device, [*rows.values.desc()], &rows.arrays(), softmax)?;
         Ok(rows.with_values(values).into_matrix())
     }
 }

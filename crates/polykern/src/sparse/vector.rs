@@ -1,8 +1,10 @@
 //! Sparse vectors.
 
 use polykern_core::{Result, Scalar, ensure, error};
+use polykern_sparse::{validate_indices, with_index};
 
-use super::create::admit;
+use super::create::{admit, check_len, check_scalar};
+use super::rows::check_fits;
 use super::{Array, Matrix};
 use crate::ops::Reduce;
 use crate::{Device, Expr, Operator, Reduction, Tensor, TensorRef};
@@ -34,10 +36,14 @@ impl<'a> Vector<'a> {
         let (indices, values) = (indices.into(), values.into());
         let checked = || {
             let device = admit(&[("indices", &indices)], &values)?;
-            let offsets = Array::from(vec![0, values.len()]).on(&device)?.cast(indices.dtype(), &device)?;
-            let row = Matrix::csr([1, len], offsets, indices.clone(), values.clone())?;
+            ensure!(values.rank() == 1, Shape, "expected a vector of values, got {}", values.desc());
+            check_len("indices", &indices, values.len(), "one for each value")?;
+            check_fits(indices.dtype(), [len, 1], values.len())?;
             // Looking for duplicates is validation, which is the host's work.
-            let summed = row.to_device(Device::default_cpu()?)?.as_rows()?.canonical()?;
+            let (cpu, listed) = (Device::default_cpu()?, indices.contiguous(&device)?.on_host()?);
+            with_index!(listed.dtype(), I => validate_indices::<I>(len, listed.indices()?))?;
+            let offsets = Array::from(vec![0, values.len()]).cast(indices.dtype(), cpu)?;
+            let summed = Matrix::csr([1, len], offsets, listed.on(cpu)?, values.on(cpu)?)?.as_rows()?.canonical()?;
             let (indices, values) = match summed.values.len() == values.len() {
                 true => (indices, values),
                 false => (summed.indices.on(&device)?, summed.values.on(&device)?),
@@ -116,8 +122,9 @@ impl<'a> Vector<'a> {
 
     /// Adds `alpha` times this vector to `y`.
     pub fn add_to(&self, y: &mut TensorRef, alpha: impl Into<Scalar>) -> Result<()> {
-        let [x, old] = Expr::inputs();
-        self.combined(&self.gather(y)?, &(x * alpha.into() + old))?.scatter(y)
+        let ([x, old], alpha) = (Expr::inputs(), alpha.into());
+        check_scalar("add_to", "factor", alpha, self.values.dtype())?;
+        self.combined(&self.gather(y)?, &(x * alpha + old))?.scatter(y)
     }
 
     /// The sum of its products with `y`, as a tensor of one element.
