@@ -7,5 +7,7 @@ mod bad_input;
 mod market;
 mod operators;
 mod runtime;
+mod solve;
+mod sparse;
 mod support;
 mod views;

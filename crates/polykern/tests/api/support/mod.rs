@@ -3,8 +3,10 @@
 pub mod allocations;
 pub mod child;
 pub mod mock;
+pub mod plain;
 
 use std::fmt::Debug;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use polykern::{DType, Device, Element, ErrorKind, Result, Tensor, TensorRef};
 
@@ -18,6 +20,14 @@ pub fn on_each_device(test: impl Fn(&Device) -> Result<()>) -> Result<()> {
         println!("on {device}");
         test(device)
     })
+}
+
+/// As [`on_each_device`], and then on one whose memory the host cannot reach. That has room for one test at a time.
+pub fn on_each_kind_of_device(test: impl Fn(&Device) -> Result<()>) -> Result<()> {
+    static MOCK: LazyLock<Mutex<Device>> = LazyLock::new(|| Mutex::new(mock::open().0));
+    on_each_device(&test)?;
+    println!("on the mock");
+    test(&MOCK.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 /// Seeded multiples of 1/8 in `-2..=2`. Every float type holds them, and short sums of their products are exact in `f32`.
