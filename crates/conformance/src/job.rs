@@ -34,7 +34,7 @@ impl Job {
 
     fn results_for(&self, inputs: &[Array]) -> Result<Vec<Array>> {
         let reference = oracle::reference()?;
-        let inputs = inputs.iter().map(|input| reference.upload(&*input.view()?)).collect::<Result<Vec<_>>>()?;
+        let inputs = inputs.iter().map(|input| reference.upload(&input.view()?)).collect::<Result<Vec<_>>>()?;
         let download = |result: &Tensor| {
             let mut array = Array::blank(result.dtype(), result.shape());
             array.view_mut()?.copy_from(result)?;

@@ -110,7 +110,7 @@ pub trait Operator: Lower {
 
 /// The device of the first tensor that has one, or the CPU.
 #[inline]
-fn device_of<'a>(mut tensors: impl Iterator<Item = &'a TensorRef>) -> Result<&'a Device> {
+pub(crate) fn device_of<'a>(mut tensors: impl Iterator<Item = &'a TensorRef>) -> Result<&'a Device> {
     tensors.find_map(TensorRef::home).map_or_else(|| Device::default_cpu(), Ok)
 }
 

@@ -21,6 +21,15 @@ const COMPUTING: [&str; 8] = [
     "attention/f32/contiguous/1x2x1x24/keys-1x2/causal",
     "cast/f32/bf16/padded",
 ];
+/// Likewise for linear algebra. Their kernels also write arrays of their own, so only faults within those are safe.
+const SOLVING: [&str; 6] = [
+    "update/f32/cg-turn/37",
+    "banded/f32/3/21x30x1/dominant",
+    "sparse-product/f32/i32/scattered-37x53-40/csr/columns-8",
+    "sparse-sample/f32/i32/scattered-37x53-20/csr/depth-8",
+    "sparse-solve/f32/i32/near-53-20/csr/lower/columns-8",
+    "sparse-factor/f32/i32/cube-4x5x9/csr/lu",
+];
 const BAD_INDEX: &str = "gather/f32/slices/9x5/axis-0/by-i64-23/bad-index-9";
 
 fn failure(name: &str, fault: Fault) -> Failure {
@@ -40,7 +49,7 @@ fn names_are_unique_and_need_no_quoting() {
 
 #[test]
 fn a_slightly_wrong_value_is_caught() {
-    for name in &COMPUTING[..7] {
+    for name in COMPUTING[..7].iter().chain(&SOLVING) {
         assert!(matches!(failure(name, Fault::SlightlyOff), Failure::WrongValue(_)), "{name}");
     }
 }

@@ -9,6 +9,7 @@ use super::choice::{Attempt, Chooser};
 use super::restarts::Solution;
 use super::space::{Inverse, Space};
 use super::{LinearOperator, Report, Stop};
+use crate::operator::device_of;
 use crate::ops::check;
 use crate::sparse::Matrix;
 use crate::{Device, Tensor, TensorRef};
@@ -162,7 +163,7 @@ impl<'a> Solver<'a> {
                 Preconditioner::Custom(operator) => Inverse::Borrowed(operator),
                 _ => return Err(error!(Argument, "the preconditioner {} needs a matrix", preconditioner.name())),
             };
-            let space = self.space(b.home().map_or_else(|| Device::default_cpu(), Ok)?, b)?;
+            let space = self.space(device_of([b].into_iter())?, b)?;
             let mut solution = Solution::start(self, &space, a, b)?;
             solution.improve(self.method.unwrap_or(Method::GMRES), preconditioner.name(), &inverse)?;
             Ok(solution.finish())

@@ -103,6 +103,7 @@ impl<O: Operator> Step<O> {
 }
 
 /// A preconditioner that is ready to apply.
+#[allow(clippy::large_enum_variant)] // There is one for each solve.
 pub enum Inverse<'a> {
     Identity,
     /// The factor for each element.

@@ -198,7 +198,7 @@ impl<'a> Matrix<'a> {
             }
             Layout::Padded(..) => return Err(error!(Argument, "sort: expected CSR, CSC, BSR or COO, got {self:?}")),
         };
-        Ok((sorted, Permutation { sources }))
+        Ok((sorted, Permutation { sources, device: self.device().clone() }))
     }
 
     /// What `keep` leaves, as BSR if this is, and otherwise as CSR.
@@ -248,6 +248,7 @@ impl<'a> Matrix<'a> {
 #[derive(Clone, Debug)]
 pub struct Permutation {
     sources: Array<'static>,
+    device: Device,
 }
 
 impl Permutation {
@@ -265,7 +266,7 @@ impl Permutation {
     /// Puts the sorted matrix's indices or values back in the old order.
     pub fn undo(&self, sorted: &TensorRef) -> Result<Tensor> {
         self.check(sorted)?;
-        let mut unsorted = self.sources.device().map_or_else(|| Device::default_cpu(), Ok)?.upload(sorted)?;
+        let mut unsorted = self.device.upload(sorted)?;
         crate::index_copy(&mut unsorted, &self.sources, sorted, 0)?;
         Ok(unsorted)
     }

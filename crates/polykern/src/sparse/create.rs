@@ -7,6 +7,7 @@ use polykern_sparse::{Index, Pattern, validate_compressed, validate_listed, vali
 use super::matrix::{Layout, Listed, Padded};
 use super::rows::{Outline, Rows, check_fits};
 use super::{Array, Matrix};
+use crate::operator::device_of;
 use crate::ops::check;
 use crate::{Device, TensorRef};
 
@@ -105,7 +106,7 @@ impl<'a> Matrix<'a> {
 pub(super) fn admit(indices: &[(&str, &TensorRef)], values: &TensorRef) -> Result<Device> {
     check::field("the values", values.desc())?;
     let all = || indices.iter().copied().chain([("values", values)]);
-    let device = all().find_map(|(_, array)| array.home()).map_or_else(|| Device::default_cpu(), Ok)?;
+    let device = device_of(all().map(|(_, array)| array))?;
     for (name, array) in all() {
         ensure!(!array.desc().is_packed(), Shape, "expected strided {name}, got {array:?}");
         ensure!(array.is_usable_on(device), Device, "expected the {name} on {device} with the rest, got {array:?}");

@@ -55,6 +55,7 @@ pub(super) struct Stored<'a> {
 }
 
 #[derive(Clone)]
+#[allow(clippy::large_enum_variant)] // There is one for each matrix, behind its `Arc`.
 pub(super) enum Layout<'a> {
     Compressed(Rows<'a>),
     Listed(Listed<'a>),

@@ -112,12 +112,15 @@ impl Outline<'_> {
     }
 }
 
+/// One of the variants of [`Coordinate`].
+type Kind = fn(Operand) -> Coordinate;
+
 /// Sorts entries into rows, each of whose two coordinates is an array and what kind it is. With `sources`, it also says
 /// where each entry came from.
 pub fn arrange(
     device: &Device,
     shape: [usize; 2],
-    coordinates: [(&TensorRef, fn(Operand) -> Coordinate); 2],
+    coordinates: [(&TensorRef, Kind); 2],
     values: &TensorRef,
     sources: bool,
 ) -> Result<(Rows<'static>, Array<'static>)> {
