@@ -18,6 +18,10 @@ pub(super) fn plan(device: &Device, primitive: &Primitive, reason: String) -> Re
     let written = primitive.outputs().into_iter().map(|operand| (operand, true));
     for (operand, written) in written.chain(primitive.inputs().into_iter().map(|operand| (operand, false))) {
         ensure!(!operand.is_packed(), Unsupported, "{declined}, and the CPU cannot read its packed operands");
+        // An empty operand has no memory, and its offset may lie anywhere.
+        if operand.is_empty() {
+            continue;
+        }
         let (span, size) = (operand.span(), operand.dtype().size() as isize);
         let bytes = operand.offset + span.start * size..operand.offset + span.end * size;
         match regions.iter_mut().find(|region| region.slot == operand.slot) {
@@ -25,8 +29,6 @@ pub(super) fn plan(device: &Device, primitive: &Primitive, reason: String) -> Re
             None => regions.push(Region { slot: operand.slot, bytes, written }),
         }
     }
-
-    regions.retain(|region| !region.bytes.is_empty());
 
     let cpu = Device::default_cpu()?;
     let Planned::Kernel(kernel) = cpu.driver().plan(primitive)? else {
@@ -69,6 +71,8 @@ impl Kernel for Fallback {
         for (region, copy) in self.regions.iter().zip(&copies) {
             host_slots[region.slot] = copy.address().offset(region.bytes.start.rem_euclid(16) - region.bytes.start);
         }
+        let workspace = self.cpu.zeros(DType::U8, [self.kernel.workspace()])?;
+        host_slots.push(workspace.address());
         // Outputs are fetched too: they may be read, and the gaps between their elements must come back unchanged.
         let transfer = |to: &[Address], from: &[Address], direction| {
             let mut moved = self.regions.iter().filter(|r| r.written || direction == Direction::DeviceToHost);
@@ -80,7 +84,7 @@ impl Kernel for Fallback {
             queued.and(queue.synchronize())
         };
         transfer(&host_slots, slots, Direction::DeviceToHost)?;
-        // SAFETY: every operand has been copied whole to the address that it now has.
+        // SAFETY: every operand has been copied whole to the address that it now has, and the workspace is last.
         unsafe { self.kernel.launch(self.cpu.lane().queue(), &host_slots)? };
         transfer(slots, &host_slots, Direction::HostToDevice)
     }
