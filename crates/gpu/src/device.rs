@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use polykern_core::backend::{Address, Backend, Ceilings, DeviceInfo, Driver, Graph, Memory, Planned, Queue};
 use polykern_core::primitive::Primitive;
+use polykern_core::primitive::sparse::{Analysed, Study};
 use polykern_core::{ErrorKind, Result};
 
 use crate::compiler::Compiler;
@@ -55,7 +56,8 @@ impl GpuDriver {
     }
 }
 
-// SAFETY: memory comes from the vendor's allocator, and kernels check every index that they read from a tensor.
+// SAFETY: memory comes from the vendor's allocator, and kernels check every index that they read from a tensor,
+// except those of a sparse matrix, which are valid by contract.
 unsafe impl Driver for GpuDriver {
     fn describe(&self) -> DeviceInfo {
         DeviceInfo { host_memory: false, ..self.traits().info.clone() }
@@ -89,6 +91,11 @@ unsafe impl Driver for GpuDriver {
             Err(reason) if reason.kind() == ErrorKind::Unsupported => Ok(Planned::Declined(reason.to_string())),
             Err(failure) => Err(failure),
         }
+    }
+
+    unsafe fn analyse(&self, study: &Study<'_>) -> Result<Option<Analysed>> {
+        // SAFETY: the caller's contract.
+        Ok(Some(unsafe { kernels::sparse::analyse(study) }))
     }
 
     fn ceilings(&self) -> Result<Ceilings> {

@@ -128,6 +128,12 @@ impl Builder {
         self.number(name, if dtype == DType::F64 { value.to_bits() as i64 } else { (value as f32).to_bits().into() })
     }
 
+    /// The pointer `NAME`, with its step in bytes along each axis as `NAME_step`.
+    pub fn strided(&mut self, name: &str, operand: &Operand) -> &mut Self {
+        let strides = (0..operand.rank()).map(|axis| byte_stride(operand, axis) as i64);
+        self.pointer(name, operand).numbers(format_args!("{name}_step"), operand.rank(), strides)
+    }
+
     /// The pointer `NAME`, with `NAME_type` and `RANK` steps in bytes as `NAME_step`. An absent one has type `NONE`,
     /// and points at `stand_in`.
     pub fn tensor<const RANK: usize>(

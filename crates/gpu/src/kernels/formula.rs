@@ -3,7 +3,8 @@
 use std::fmt::Write;
 
 use polykern_core::expr::{Binary, Formula, Op, Unary};
-use polykern_core::primitive::Operand;
+use polykern_core::primitive::{Epilogue, Operand};
+use polykern_core::walk::Axis;
 use polykern_core::{DType, Result, host};
 
 use super::require_f64;
@@ -80,6 +81,22 @@ pub fn print(
         .define("EACH_OUTPUT(X)", stores)
         .define("OPERANDS", operands);
     Ok(())
+}
+
+/// Prints the epilogue of a product, whose sum is the variable `product` of type `dtype`. It returns the axes of the
+/// output, with the steps of each operand of the formula.
+pub fn print_epilogue(
+    gpu: &GpuDriver,
+    kernel: &mut Builder,
+    epilogue: Option<&Epilogue>,
+    output: &Operand,
+    dtype: DType,
+) -> Result<Vec<Axis>> {
+    let plain = Epilogue { formula: Formula::identity(dtype), inputs: Vec::new() };
+    let Epilogue { formula, inputs } = epilogue.unwrap_or(&plain);
+    print(gpu, kernel, formula, [&[*output], inputs], Some("product"))?;
+    let (operands, indices) = (Vec::from_iter([output].into_iter().chain(inputs)), formula.indexed_axes());
+    Ok((0..output.rank()).map(|axis| Axis::of(&operands, &indices, axis)).collect())
 }
 
 /// The value whose bytes are at the start of the array `words`. Host and device are both little-endian.

@@ -1,9 +1,8 @@
 //! Matrix products.
 
 use polykern_core::Result;
-use polykern_core::expr::Formula;
 use polykern_core::primitive::Matmul;
-use polykern_core::walk::{Axis, Walk, byte_stride};
+use polykern_core::walk::{Walk, byte_stride};
 
 use super::{RUN, formula, groups_to_fill, real_kernel, threads_for};
 use crate::GpuDriver;
@@ -26,15 +25,10 @@ pub fn plan(gpu: &GpuDriver, steps: &mut Steps, product: &Matmul) -> Result<()> 
 
 fn plan_portable(gpu: &GpuDriver, steps: &mut Steps, product: &Matmul) -> Result<()> {
     let Matmul { output, a, b, epilogue, .. } = product;
-    let (rank, plain) = (output.rank(), Formula::identity(a.dtype().compute()));
-    let (formula, extras) =
-        epilogue.as_ref().map_or((&plain, &[][..]), |epilogue| (&epilogue.formula, &epilogue.inputs));
-    let mut kernel = real_kernel(gpu, MATMUL, a.dtype())?;
-    formula::print(gpu, &mut kernel, formula, [&[*output], extras], Some("product"))?;
-
-    let (operands, indices) = (Vec::from_iter([output].into_iter().chain(extras)), formula.indexed_axes());
+    let (rank, mut kernel) = (output.rank(), real_kernel(gpu, MATMUL, a.dtype())?);
+    let axes = formula::print_epilogue(gpu, &mut kernel, epilogue.as_ref(), output, a.dtype().compute())?;
     let axis = |number: usize| {
-        let mut axis = Axis::of(&operands, &indices, number);
+        let mut axis = axes[number].clone();
         axis.steps.extend([byte_stride(a, number), byte_stride(b, number)]);
         axis
     };

@@ -5,7 +5,10 @@
 /// A [`Skeleton`](crate::launch::Skeleton) made of files in `c/`.
 macro_rules! skeleton {
     ($name:literal: $($file:literal),+) => {
-        &$crate::launch::Skeleton { name: $name, parts: &[$(include_str!(concat!("c/", $file))),+] }
+        &$crate::launch::Skeleton {
+            name: $name,
+            parts: &[$(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/kernels/c/", $file))),+],
+        }
     };
 }
 
@@ -17,6 +20,8 @@ pub mod map;
 mod matmul;
 mod reduce;
 pub mod rows;
+pub mod sparse;
+mod sweep;
 
 pub use ceilings::measure as ceilings;
 use polykern_core::primitive::Primitive;
@@ -54,8 +59,20 @@ pub fn plan(gpu: &GpuDriver, primitive: &Primitive) -> Result<Steps> {
         Primitive::Sample(sample) => rows::plan_sample(gpu, steps, sample),
         Primitive::Attention(attention) => attention::plan(gpu, steps, attention),
         Primitive::CacheWrite(write) => attention::plan_write(gpu, steps, write),
+        Primitive::Sweep(sweep) => sweep::plan(gpu, steps, sweep),
+        Primitive::SparseProduct(product) => sparse::plan_product(gpu, steps, product),
+        Primitive::SampledProduct(product) => sparse::plan_sampled(gpu, steps, product),
+        Primitive::SparseSoftmax(softmax) => sparse::plan_softmax(gpu, steps, softmax),
+        Primitive::Diagonal(diagonal) => sparse::plan_diagonal(gpu, steps, diagonal),
+        Primitive::Expand(expand) => sparse::plan_expand(gpu, steps, expand),
+        Primitive::TriangularSolve(solve) => sparse::plan_solve(gpu, steps, solve),
         Primitive::Pack(_) | Primitive::Unpack(_) => Err(error!(Unsupported, "it has no packed layout")),
-        _ => Err(error!(Unsupported, "it has no kernel for this")),
+        Primitive::SparseSum(_) | Primitive::SparseMatmul(_) | Primitive::Convert(_) | Primitive::Arrange(_) => {
+            Err(error!(Unsupported, "it has no kernel that builds a sparse pattern"))
+        }
+        Primitive::Factorize(_) | Primitive::BandedSolve(_) => {
+            Err(error!(Unsupported, "it has no kernel for elimination"))
+        }
     }?;
     Ok(all)
 }
@@ -63,6 +80,11 @@ pub fn plan(gpu: &GpuDriver, primitive: &Primitive) -> Result<Steps> {
 fn require_f64(gpu: &GpuDriver, needed: bool) -> Result<()> {
     ensure!(!needed || gpu.traits().f64, Unsupported, "the device has no f64");
     Ok(())
+}
+
+/// The type in which a long sum of `dtype` is kept.
+fn sum_type(gpu: &GpuDriver, dtype: DType) -> DType {
+    if dtype == DType::F32 && gpu.traits().f64 { DType::F64 } else { dtype }
 }
 
 /// Starts a kernel that includes `real.h`, for operands of `dtype`.

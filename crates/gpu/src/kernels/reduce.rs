@@ -6,7 +6,7 @@ use polykern_core::walk::{Axis, Walk, byte_stride};
 use polykern_core::{DType, Result};
 
 use super::formula::{self, binary, c_type, cast};
-use super::{groups_to_fill, require_f64, threads_for};
+use super::{groups_to_fill, require_f64, sum_type, threads_for};
 use crate::GpuDriver;
 use crate::launch::{Builder, Skeleton, Steps};
 use crate::vendor::GROUP;
@@ -69,7 +69,7 @@ fn define_arithmetic(gpu: &GpuDriver, kernel: &mut Builder, reduce: &Reduce) -> 
     let (result, stored) = (reduce.prologue.results[0], reduce.output.dtype());
     let (own, sums) =
         (reduce.prologue.nodes[result].dtype, matches!(reduce.reduction, Reduction::Sum | Reduction::Mean));
-    let total = if sums && own == DType::F32 && gpu.traits().f64 { DType::F64 } else { own };
+    let total = if sums { sum_type(gpu, own) } else { own };
     let finished = cast("total", total, stored);
     require_f64(gpu, stored.real() == DType::F64 || finished.contains("f64"))?;
 

@@ -7,6 +7,8 @@ use std::process::Command;
 
 use polykern::{Device, Result};
 
+use crate::common::fallback::Fallback;
+
 /// Tells a child which part of its test to run.
 const PART: &str = "OPENCL_TEST_PART";
 
@@ -25,9 +27,9 @@ fn skip<F>(reason: impl std::fmt::Display) {
     _ = writeln!(io::stderr(), "SKIPPED opencl {}: {reason}", test_of::<F>());
 }
 
-/// Runs `body` on each number below `parts`, in as many processes at once. They have two PoCL devices and no fallback.
+/// Runs `body` on each number below `parts`, in as many processes at once. They have two PoCL devices.
 /// A child runs the calling test again, so `F` must be a closure written in that test.
-fn in_children<F>(parts: usize, body: impl FnOnce(usize) -> Result<()>) {
+fn in_children<F>(parts: usize, fallback: Fallback, body: impl FnOnce(usize) -> Result<()>) {
     if let Ok(part) = env::var(PART) {
         body(part.parse().unwrap()).unwrap();
         return println!("finished part {part}");
@@ -35,8 +37,11 @@ fn in_children<F>(parts: usize, body: impl FnOnce(usize) -> Result<()>) {
     let run = |part: usize| {
         let mut child = Command::new(env::current_exe().unwrap());
         child.args(["--exact", test_of::<F>(), "--nocapture"]).env(PART, part.to_string());
-        child.env("POCL_DEVICES", "pthread pthread").env("POLYKERN_FALLBACK", "deny").env_remove("POLYKERN_DEVICE");
-        let output = child.stderr(io::stderr()).output().unwrap();
+        child.env("POCL_DEVICES", "pthread pthread").env_remove("POLYKERN_DEVICE");
+        fallback.apply(&mut child);
+        let output = child.output().unwrap();
+        _ = io::stderr().write_all(&output.stderr);
+        fallback.check(&String::from_utf8_lossy(&output.stderr));
         let printed = String::from_utf8_lossy(&output.stdout);
         assert!(output.status.success() && printed.contains("finished part"), "{}:\n{printed}", output.status);
     };
@@ -45,20 +50,20 @@ fn in_children<F>(parts: usize, body: impl FnOnce(usize) -> Result<()>) {
 
 /// Runs `body` in a process that has not touched OpenCL yet.
 pub fn in_new_process<F: FnOnce() -> Result<()>>(body: F) {
-    in_children::<F>(1, |_| body());
+    in_children::<F>(1, Fallback::DENIED, |_| body());
 }
 
-/// Runs `body` on `opencl:INDEX`.
+/// Runs `body` on `opencl:INDEX`, with fallback denied.
 pub fn on_device<F: FnOnce(&Device) -> Result<()>>(index: usize, body: F) {
-    in_children::<F>(1, |_| open::<F>(index).map_or(Ok(()), |device| body(&device)));
+    in_children::<F>(1, Fallback::DENIED, |_| open::<F>(index).map_or(Ok(()), |device| body(&device)));
 }
 
 /// As [`on_device`] for a slow test, whose `parts` run at once.
-pub fn prove<F: FnOnce(&Device, usize) -> Result<()>>(index: usize, parts: usize, body: F) {
+pub fn prove<F: FnOnce(&Device, usize) -> Result<()>>(index: usize, parts: usize, fallback: Fallback, body: F) {
     if !proofs_are_required() {
         return skip::<F>("it is slow, and runs only with POLYKERN_REQUIRE_PROOFS=1");
     }
-    in_children::<F>(parts, |part| open::<F>(index).map_or(Ok(()), |device| body(&device, part)));
+    in_children::<F>(parts, fallback, |part| open::<F>(index).map_or(Ok(()), |device| body(&device, part)));
 }
 
 fn open<F>(index: usize) -> Option<Device> {

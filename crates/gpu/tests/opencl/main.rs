@@ -3,7 +3,10 @@
 //! A test that lacks a device says that it was skipped. `POLYKERN_REQUIRE_PROOFS=1` makes that a failure, and also runs
 //! the conformance list, which takes minutes because each kernel has to be compiled.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod conformance;
 mod driver;
 mod faults;
 mod harness;
+mod sparse;

@@ -4,6 +4,9 @@
 //! failure. Without that variable the slow proofs are skipped, and so are those whose tool is missing; each says so.
 //! `POLYKERN_ALL_CASES=1` runs the whole conformance list on the stand-in driver.
 
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[path = "../common/mod.rs"]
+mod common;
 mod compile;
 mod gate;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]

@@ -42,10 +42,21 @@
   #endif
 #endif
 
+// Left to itself, NVIDIA's assembler may spill a few registers to fit one more group on a multiprocessor. This kind of
+// kernel is content with three.
+#ifdef __CUDACC_RTC__
+  #define ROOMY_KERNEL extern "C" __global__ void __launch_bounds__(GROUP, 3) entry
+#else
+  #define ROOMY_KERNEL KERNEL
+#endif
+
+// OVERLAP is for a loop of unknown length, whose loads should not wait for each other.
 #if EMULATED
   #define UNROLL _Pragma("clang loop unroll(disable) vectorize(disable)")
+  #define OVERLAP UNROLL
 #else
   #define UNROLL _Pragma("unroll")
+  #define OVERLAP _Pragma("unroll 4")
 #endif
 
 typedef signed char i8;

@@ -1,4 +1,4 @@
-//! The real NVRTC and hipRTC accept the kernels.
+//! The real NVRTC and hipRTC accept the kernels, and keep all the variables of the sparse ones in registers.
 
 mod recorder;
 mod sources;
@@ -16,16 +16,35 @@ fn hiprtc(target: &str) -> Result<Rtc> {
     Hiprtc::load(6..=7)?.compiler(target)
 }
 
-fn compile_every_kernel(target: &str, warp: usize, compiler: impl FnOnce() -> Result<Rtc>) {
+/// Makes it an error for a kernel to keep anything in a thread's private memory, as it does when registers spill.
+fn refusing_spills(compiler: Rtc) -> Result<Rtc> {
+    let options = match compiler.target().starts_with("gfx") {
+        true => ["-Wframe-larger-than=0", "-Werror=frame-larger-than"],
+        false => ["--ptxas-options=--warn-on-local-memory-usage", "--ptxas-options=--warning-as-error"],
+    };
+    options.into_iter().try_fold(compiler, Rtc::with_option)
+}
+
+/// An array with an index that is known only at run time cannot be in registers.
+const SPILLS: &str = "extern \"C\" __global__ void entry(int* at) {
+    int copy[999];
+    for (int i = 0; i < 999; i++) copy[at[i]] = i;
+    at[0] = copy[at[1]];
+}";
+
+fn compile_every_kernel(target: &str, warp: usize, compiler: impl Fn() -> Result<Rtc>) {
     if !gate::runs_slow_proofs() {
         return;
     }
-    let compiler = compiler().unwrap();
-    assert_eq!(compiler.target(), target);
+    let (lenient, strict) = (compiler().unwrap(), compiler().and_then(refusing_spills).unwrap());
+    assert_eq!(lenient.target(), target);
+    assert!(lenient.compile(SPILLS).is_ok() && strict.compile(SPILLS).is_err());
     let [recorded, wanted] = [recorder::WARP, warp].map(|warp| format!("#define WARP {warp}\n"));
     let mut failures = Vec::new();
     for source in &*sources::CHOSEN {
         assert!(source.contains(&recorded));
+        let is_sparse = source.contains("\n// sparse ") || source.contains("\n// sweep\n");
+        let compiler = if is_sparse { &strict } else { &lenient };
         match compiler.compile(&source.replace(&recorded, &wanted)) {
             Ok(binary) => assert!(binary.starts_with(b"\x7fELF")),
             Err(log) => failures.push(format!("{}{log}", source.split("#define FIELDS").next().unwrap())),

@@ -5,7 +5,8 @@ use std::fs;
 use std::sync::LazyLock;
 
 use polykern::ops::Map;
-use polykern::{DType, Desc, Device, Expr, Operator};
+use polykern::sparse::{Matrix, Product, Triangle, Triangular};
+use polykern::{DType, Desc, Device, Expr, Operator, Result};
 use polykern_conformance::cases;
 
 use super::recorder;
@@ -13,7 +14,10 @@ use super::recorder;
 /// Kernels that between them have every skeleton in each of its variants, and every function and type of a formula.
 pub static CHOSEN: LazyLock<Vec<String>> = LazyLock::new(|| {
     let sources = recorder::record(|[plain, with_blas]| {
-        for case in cases().iter().filter(|case| !case.is_heavy()).step_by(STRIDE) {
+        // The recorder's memory holds nothing, so a sparse matrix that is made there is refused.
+        for case in
+            cases().iter().filter(|case| !case.is_heavy() && !case.family().starts_with("sparse")).step_by(STRIDE)
+        {
             let trial = case.prepare().unwrap();
             // Nothing runs, so the results are wrong, but every kernel has been planned.
             _ = trial.bits(plain);
@@ -22,6 +26,7 @@ pub static CHOSEN: LazyLock<Vec<String>> = LazyLock::new(|| {
             }
         }
         plan_every_function(plain);
+        run_sparse_kernels(plain).unwrap();
         plain.ceilings().unwrap();
     });
     let chosen = cover(sources);
@@ -50,6 +55,25 @@ fn plan_every_function(device: &Device) {
         let sum = defined.fold(y.clone(), |sum, term| sum + term.cast(dtype));
         Map::new(sum).plan(device, &[&Desc::scalar(dtype); 2]).unwrap();
     }
+}
+
+/// Every form of each, with each type of value.
+fn run_sparse_kernels(device: &Device) -> Result<()> {
+    for dtype in [DType::F32, DType::F64, DType::C32, DType::C64] {
+        let csr = Matrix::csr([2, 2], &[0, 1, 2], &[0, 1], &[1.0, 1.0])?.cast(dtype)?;
+        let (bsr, csr) = (csr.to_bsr([2, 2])?.to_device(device)?, csr.to_device(device)?);
+        let (vector, square) = (device.zeros(dtype, [2])?, device.zeros(dtype, [2, 2])?);
+        for (a, x) in [(&csr, &vector), (&csr, &square), (&bsr, &square)] {
+            Product::new().alpha(2).bias().call(a, &[x, &vector])?;
+        }
+        csr.diagonal()?;
+        csr.sample(&square, &square)?;
+        Triangular::new(&csr, Triangle::UnitLower)?.solve(&vector)?;
+        if !dtype.is_complex() {
+            csr.softmax()?;
+        }
+    }
+    Matrix::csr([1, 1 << 33], &[0i64, 1], &[0i64], &[1.0])?.to_device(device)?.diagonal().map(drop)
 }
 
 /// What sets a kernel apart: its skeleton with its switches, and the words in its other macros.

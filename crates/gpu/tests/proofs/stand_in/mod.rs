@@ -6,6 +6,7 @@ mod discovery;
 mod products;
 mod runtime;
 mod setup;
+mod sparse;
 
 use polykern::{Device, Result, Tensor};
 use setup::Setup;

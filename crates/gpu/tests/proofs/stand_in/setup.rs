@@ -11,6 +11,7 @@ use std::{env, fs, thread};
 use polykern::Result;
 use tempfile::TempDir;
 
+use crate::common::fallback::Fallback;
 use crate::gate;
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/proofs/stand_in/driver");
@@ -49,6 +50,7 @@ pub struct Setup {
     /// The names of the stand-in, below the root.
     links: Vec<String>,
     variables: Vec<(&'static str, OsString)>,
+    fallback: Fallback,
 }
 
 impl Setup {
@@ -58,7 +60,7 @@ impl Setup {
     }
 
     pub fn driver_only() -> Self {
-        Self { root: TempDir::new().unwrap(), links: Vec::new(), variables: Vec::new() }
+        Self { root: TempDir::new().unwrap(), links: Vec::new(), variables: Vec::new(), fallback: Fallback::DENIED }
             .install("system", "libcuda.so.1")
     }
 
@@ -71,6 +73,10 @@ impl Setup {
     pub fn set(mut self, variable: &'static str, value: impl Into<OsString>) -> Self {
         self.variables.push((variable, value.into()));
         self
+    }
+
+    pub fn allow(self, fallback: Fallback) -> Self {
+        Self { fallback, ..self }
     }
 
     /// Sets a variable to a folder below the root.
@@ -105,7 +111,8 @@ impl Setup {
         child.args(["--exact", thread::current().name().unwrap(), "--nocapture"]).current_dir(self.root());
         child.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path))).env(CHOSEN, &this_call);
         child.env("LD_LIBRARY_PATH", self.root().join("system")).env("STAND_IN_SOURCES", SOURCES);
-        child.env("POLYKERN_CACHE_DIR", library.parent().unwrap()).env("POLYKERN_FALLBACK", "deny");
+        child.env("POLYKERN_CACHE_DIR", library.parent().unwrap());
+        self.fallback.apply(&mut child);
         child
             .envs(env::vars_os().filter(|(name, _)| name == "POLYKERN_REQUIRE_PROOFS" || name == "POLYKERN_ALL_CASES"));
         let output = child.envs(self.variables.iter().cloned()).output().unwrap();
@@ -114,6 +121,7 @@ impl Setup {
         let finished = output.status.success() && stdout.contains(&format!("finished {this_call}"));
         let last_lines = lines[lines.len().saturating_sub(8)..].join("\n");
         assert!(finished, "the child of {this_call} ended with {}:\n{last_lines}\n{stderr}", output.status);
+        self.fallback.check(&stderr);
         stderr.lines().filter_map(|line| Some(line.strip_prefix("skipped ")?.split_once(": ")?.1)).for_each(gate::skip);
         lines.iter().filter(|line| line.contains("cases passed")).for_each(|summary| println!("{summary}"));
     }
