@@ -116,6 +116,20 @@ mod tests {
     }
 
     #[test]
+    fn the_conformance_part_fails_on_a_fallback_that_is_not_expected() {
+        let kit = TempDir::new().unwrap();
+        assemble(&[], kit.path(), 1).unwrap();
+        // The shell stands in for the command, and so runs the file named `check`.
+        std::os::unix::fs::symlink("/bin/sh", kit.path().join(BINARIES).join("polykern")).unwrap();
+        for (primitive, passes) in [("convert", true), ("sparse product", false)] {
+            let warning = format!("polykern: cuda:0 declined {primitive} (why); it runs on the CPU, through copies");
+            fs::write(kit.path().join("check"), format!("echo '{warning}' >&2")).unwrap();
+            let run = Command::new("bash").args([SCRIPT, "conformance"]).env_remove("OUT").current_dir(&kit).output();
+            assert_eq!(run.unwrap().status.success(), passes, "{primitive}");
+        }
+    }
+
+    #[test]
     fn a_folder_with_other_files_is_left_alone() {
         let out = TempDir::new().unwrap();
         assert!(ensure_replaceable(out.path()).is_ok());

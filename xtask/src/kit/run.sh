@@ -11,6 +11,8 @@ declare -rA LIMITS=([devices]=15 [conformance]=130 [memcheck]=60 [racecheck]=35 
 readonly GRACE=3
 # How many conformance cases each sanitizer runs.
 declare -rA SAMPLE=([memcheck]=150 [racecheck]=40)
+# The primitives that have no GPU kernel, as a pattern.
+readonly MAY_FALL_BACK='convert|arrange|sparse sum|sparse matmul|incomplete factorisation|banded solve'
 readonly SKIPPED=77
 
 usage() {
@@ -34,6 +36,16 @@ limited() {
     timeout --kill-after="$GRACE" "${LIMITS[$part]}" "$@"
 }
 
+# As `limited`, for conformance cases. Each fallback leaves a warning, and one that is not expected is a failure.
+limited_check() {
+    local unexpected
+    POLYKERN_FALLBACK=warn POLYKERN_LOG=warn limited "$@" || return
+    if unexpected=$(grep 'it runs on the CPU, through copies$' "$log" | grep -Ev " declined ($MAY_FALL_BACK) \("); then
+        echo "unexpected fallback: $unexpected"
+        return 1
+    fi
+}
+
 skip() {
     echo "$1"
     return "$SKIPPED"
@@ -45,7 +57,7 @@ part_devices() {
 }
 
 part_conformance() {
-    limited "$POLYKERN" check --device "$device" --jobs "$(nproc)"
+    limited_check "$POLYKERN" check --device "$device" --jobs "$(nproc)"
 }
 
 part_memcheck() {
@@ -62,7 +74,7 @@ sanitize() {
     tool=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer) ||
         skip "compute-sanitizer is neither on the PATH nor in ${CUDA_HOME:-/usr/local/cuda}/bin" || return
     # Some cases ask the driver for too much on purpose, so its refusals are no finding.
-    limited "$tool" --tool "$part" --error-exitcode 1 --report-api-errors no --print-limit 50 \
+    limited_check "$tool" --tool "$part" --error-exitcode 1 --report-api-errors no --print-limit 50 \
         "$POLYKERN" check --device "$device" --jobs 4 --sample "${SAMPLE[$part]}"
     status=$?
     if grep --quiet "Device not supported" "$log"; then
