@@ -6,7 +6,7 @@ use crate::vector::{Single, Vector, intrinsics, operators};
 
 const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
 
-#[target_feature(enable = "avx2,fma,f16c,bmi2")]
+#[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,popcnt")]
 fn enable<R>(body: impl FnOnce() -> R) -> R {
     body()
 }

@@ -67,9 +67,9 @@ impl<'a, I: Index> Pattern<'a, I> {
     #[inline]
     pub fn find(&self, row: usize, col: usize) -> Result<usize, usize> {
         let (first, columns) = (self.offsets[row].get(), self.columns(row));
-        // Counting has no branch to mispredict, and most rows are short.
+
         let before = match columns.len() {
-            ..=32 => columns.iter().filter(|column| column.get() < col).count(),
+            ..=32 => columns.iter().take_while(|column| column.get() < col).count(),
             _ => columns.partition_point(|column| column.get() < col),
         };
         if columns.get(before).is_some_and(|column| column.get() == col) {
@@ -77,6 +77,16 @@ impl<'a, I: Index> Pattern<'a, I> {
         } else {
             Err(first + before)
         }
+    }
+
+    /// Whether the columns rise strictly within each of these rows: that is, fail to only where a row starts.
+    pub fn is_canonical(&self, rows: Range<usize>) -> bool {
+        let (span, indices) = (self.span(rows.clone()), self.indices);
+        let falls: usize = indices[span.clone()].windows(2).map(|pair| usize::from(pair[1] <= pair[0])).sum();
+        let starts = self.offsets[rows.start..=rows.end]
+            .windows(2)
+            .filter(|pair| pair[0].get() > span.start && pair[0] < pair[1]);
+        falls == starts.filter(|pair| indices[pair[0].get()] <= indices[pair[0].get() - 1]).count()
     }
 
     /// Part number `part` of the rows, cut into `parts` that are about as much work.

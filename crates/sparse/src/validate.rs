@@ -40,10 +40,7 @@ pub fn validate_compressed<I: Index>(pattern: &Pattern<I>, [line, across]: [&str
         let (row, col) = (offsets.partition_point(|offset| offset.get() <= entry) - 1, shown(indices[entry]));
         return Err(error!(Index, "entry {entry}, in {line} {row}, has {across} {col}; expected one in 0..{cols}"));
     }
-    // It is canonical if the indices fail to rise only where a row starts.
-    let falls = indices.windows(2).filter(|pair| pair[1] <= pair[0]).count();
-    let starts = offsets.windows(2).filter(|pair| pair[0].get() > 0 && pair[0] < pair[1]).map(|pair| pair[0].get());
-    Ok(falls == starts.filter(|&start| indices[start] <= indices[start - 1]).count())
+    Ok(pattern.is_canonical(0..rows))
 }
 
 /// Checks the rows and columns of COO entries.

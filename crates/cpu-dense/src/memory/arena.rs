@@ -1,7 +1,7 @@
 //! Large allocations, cut from regions of huge pages.
 //!
-//! Many weight matrices are smaller than a huge page, and would get none from an allocation of their own. Keeping a
-//! little freed memory also spares each eager call the page faults of a new output.
+//! Many weight matrices are smaller than a huge page, and would get none from an allocation of their own. Keeping freed
+//! memory also spares each eager call the page faults of a new output, which can cost more than computing it.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -12,14 +12,18 @@ const HUGE_PAGE: usize = 2 << 20;
 const GRAIN: usize = 4096;
 /// Allocations up to half this size share regions. Pages that are never touched cost nothing.
 const REGION_BYTES: usize = 32 << 20;
-/// Empty regions beyond this total go back to the system.
+/// Empty regions are kept up to this total.
 const KEPT_BYTES: usize = 64 << 20;
+/// Up to this total they are lent back instead: the system takes their pages whenever it is short of any, and until then
+/// using them again costs no page faults. Where it cannot do that, they go back at once.
+const LENT_BYTES: usize = if cfg!(target_os = "linux") { 1 << 30 } else { KEPT_BYTES };
 
 struct Region {
     start: Address,
     bytes: usize,
     /// Offsets and lengths, in order, and never adjacent.
     gaps: Vec<(usize, usize)>,
+    is_lent: bool,
 }
 
 static REGIONS: Mutex<Vec<Region>> = Mutex::new(Vec::new());
@@ -61,7 +65,7 @@ impl Region {
         unsafe {
             libc::madvise(start.0.cast(), bytes, libc::MADV_HUGEPAGE);
         }
-        Ok(Self { start, bytes, gaps: vec![(0, bytes)] })
+        Ok(Self { start, bytes, gaps: vec![(0, bytes)], is_lent: false })
     }
 
     fn is_empty(&self) -> bool {
@@ -73,8 +77,18 @@ impl Region {
         let suits = self.bytes == REGION_BYTES || bytes > self.bytes / 2;
         let gap = self.gaps.iter().position(|&(_, len)| suits && len >= bytes)?;
         let (offset, len) = self.gaps[gap];
+        self.is_lent = false;
         self.gaps.splice(gap..=gap, (len > bytes).then_some((offset + bytes, len - bytes)));
         Some(self.start.offset(offset as isize))
+    }
+
+    fn lend(&mut self) {
+        #[cfg(target_os = "linux")]
+        if !self.is_lent {
+            // SAFETY: the region is empty, so nothing needs what it holds. A page that is written again is no longer lent.
+            unsafe { libc::madvise(self.start.0.cast(), self.bytes, libc::MADV_FREE) };
+        }
+        self.is_lent = true;
     }
 
     fn give_back(&mut self, offset: usize, bytes: usize) {
@@ -102,11 +116,20 @@ pub fn allocate(asked: usize) -> Result<Address> {
     if let Some(address) = regions.iter_mut().find_map(|region| region.take(bytes)) {
         return Ok(address);
     }
-    regions.retain(|region| !region.is_empty());
-    let mut region =
-        Region::new(if bytes <= REGION_BYTES / 2 { REGION_BYTES } else { rounded }).map_err(|_| failure())?;
+    // Spare regions may at most double what is in use. With less, a call that frees and allocates in turn would never
+    // find its own regions again.
+    let size = if bytes <= REGION_BYTES / 2 { REGION_BYTES } else { rounded };
+    let in_use: usize = regions.iter().filter(|region| !region.is_empty()).map(|region| region.bytes).sum();
+    keep_spare(&mut regions, in_use.saturating_add(size));
+    let retried = |_| {
+        keep_spare(&mut regions, 0);
+        Region::new(size)
+    };
+    let mut region = Region::new(size).or_else(retried).map_err(|_| failure())?;
     let address = region.take(bytes).ok_or_else(failure)?;
-    regions.push(region);
+    // Looking at the smallest first finds the best fit.
+    let place = regions.partition_point(|other| other.bytes <= size);
+    regions.insert(place, region);
     Ok(address)
 }
 
@@ -118,10 +141,21 @@ pub unsafe fn free(address: Address, bytes: usize) {
     if let Some(region) = regions.iter_mut().find(|region| offset(region) < region.bytes) {
         region.give_back(offset(region), bytes.next_multiple_of(GRAIN));
     }
+    keep_spare(&mut regions, LENT_BYTES);
+}
+
+/// Gives back the empty regions beyond this total.
+fn keep_spare(regions: &mut Vec<Region>, most: usize) {
     let mut kept = 0;
-    regions.retain(|region| {
-        let fits = !region.is_empty() || kept + region.bytes <= KEPT_BYTES;
-        kept += if fits && region.is_empty() { region.bytes } else { 0 };
+    regions.retain_mut(|region| {
+        if !region.is_empty() {
+            return true;
+        }
+        let fits = kept + region.bytes <= most;
+        kept += if fits { region.bytes } else { 0 };
+        if fits && kept > KEPT_BYTES {
+            region.lend();
+        }
         fits
     });
 }

@@ -3,6 +3,7 @@
 //! Scattering them straight to their rows would miss the cache each time. So they go first to buckets of rows, in the
 //! output itself; then each bucket is sorted by row within the cache, and each row by column on its way back.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use polykern_core::Result;
@@ -10,16 +11,18 @@ use polykern_core::backend::Address;
 use polykern_core::primitive::sparse::{Arrange, Coordinate};
 use polykern_cpu_dense::memory::Buffer;
 use polykern_cpu_dense::{Cpu, part_of};
+use polykern_simd::{Float, Vector, prefetch_near};
 use polykern_sparse::Index;
 
-use crate::line::Number;
+use crate::line::{MOST_PER_LINE, Number};
 use crate::sharing::{Shared, collect, each, room};
 
-const ENTRIES_IN_A_BUCKET: usize = 16 << 10;
-const MOST_BUCKETS: usize = 2048;
-/// Up to this length, a row is sorted by counting each entry's lesser ones, this many at once and without a branch.
+const ENTRIES_IN_A_BUCKET: usize = 32 << 10;
+const MOST_BUCKETS: usize = 1024;
+/// Up to this length, a row is sorted by counting each entry's lesser ones, which takes no branch.
 const LONGEST_RANKED: usize = 128;
-const RANKED_AT_ONCE: usize = 16;
+/// That takes columns for the bits of floats, and so needs them to be fewer than this.
+const RANKED_COLUMNS: usize = 1 << 29;
 
 /// A coordinate's array.
 #[derive(Clone, Copy)]
@@ -31,6 +34,7 @@ enum Given<'a, I> {
 struct Sorter<'a, P, I> {
     cpu: &'a Cpu,
     rows: usize,
+    cols: usize,
     entries: usize,
     offsets: Shared<I>,
     indices: Shared<I>,
@@ -40,7 +44,7 @@ struct Sorter<'a, P, I> {
 
 pub unsafe fn arrange<T: Number, I: Index>(cpu: &Cpu, arrange: &Arrange, slots: &[Address]) -> Result<()> {
     let Arrange { output, sources, repeats, coordinates, values } = arrange;
-    let (rows, entries, block) = (output.shape[0], output.entries(), output.block().iter().product::<usize>());
+    let ([rows, cols], entries, block) = (output.shape, output.entries(), output.block().iter().product::<usize>());
     let (offsets, indices, sorted) =
         (Shared::of(&output.offsets, slots), Shared::of(&output.indices, slots), Shared::of(&output.values, slots));
     // SAFETY: the launch's contract. Sorting writes every entry's cargo, and tasks move different entries.
@@ -51,12 +55,12 @@ pub unsafe fn arrange<T: Number, I: Index>(cpu: &Cpu, arrange: &Arrange, slots: 
             if let Coordinate::Listed(_) = coordinate { Given::Listed(array) } else { Given::Offsets(array) }
         });
         let count = if block == 1 && sources.is_none() {
-            Sorter { cpu, rows, entries, offsets, indices, cargo: sorted }
+            Sorter { cpu, rows, cols, entries, offsets, indices, cargo: sorted }
                 .sort(coordinates, |entry| *values.get_unchecked(entry))?
         } else {
             let (_own, own) = room::<I>(if sources.is_some() { 0 } else { entries })?;
             let cargo = sources.as_ref().map_or(own, |sources| Shared::of(sources, slots));
-            let count = Sorter { cpu, rows, entries, offsets, indices, cargo }.sort(coordinates, I::of)?;
+            let count = Sorter { cpu, rows, cols, entries, offsets, indices, cargo }.sort(coordinates, I::of)?;
             let tasks = cpu.tasks(values.len() as f64, entries);
             each(cpu, tasks, &|task| {
                 for entry in part_of(entries, tasks, task) {
@@ -142,6 +146,10 @@ impl<P: Copy + Default + Send + Sync, I: Index> Sorter<'_, P, I> {
                     within.at(*place).write((row & ((1 << shift) - 1)) as u16);
                     indices.at(*place).write(col);
                     cargo.at(*place).write(cargo_of(entry));
+                    // The processor follows far fewer streams than there are buckets.
+                    prefetch_near(within.at(*place + 32));
+                    prefetch_near(indices.at(*place + 16));
+                    prefetch_near(cargo.at(*place).wrapping_byte_add(64));
                     *place += 1;
                 };
                 match cols {
@@ -191,59 +199,90 @@ impl<P: Copy + Default + Send + Sync, I: Index> Sorter<'_, P, I> {
     /// Writes staged rows, whose offsets are in the output, in the order of their columns. It counts the repeats.
     unsafe fn write_rows(&self, staged: &mut Staged<P, I>, rows: Range<usize>, entries: Range<usize>) -> usize {
         let Staged { room: Some((columns, cargo)), order } = staged else { return 0 };
+        let mut count = 0;
         // SAFETY: the caller vouches for the launch, and that these rows are its alone.
         unsafe {
             let (offsets, to_columns, to_cargo) =
-                (self.offsets.view(rows), self.indices.part(entries.clone()), self.cargo.part(entries.clone()));
-            on_vectors!(self.cpu.isa, f32, V => {
-                let mut repeats = 0;
-                for (row, offset) in offsets.iter().enumerate() {
-                    let span = offset.get() - entries.start..offsets.get(row + 1).map_or(entries.end, |end| end.get()) - entries.start;
-                    let (columns, cargo) = (&columns[span.start..], &cargo[span.clone()]);
-                    let (to_columns, to_cargo) = (&mut to_columns[span.clone()], &mut to_cargo[span]);
-                    each_rank(columns, cargo.len(), order, #[inline(always)] |from, to| {
-                        (*to_columns.get_unchecked_mut(to), *to_cargo.get_unchecked_mut(to)) = (*columns.get_unchecked(from), *cargo.get_unchecked(from));
-                    });
-                }
-                // Counted afterwards, when the stores are done. Only a row's first entry may equal the one before freely.
-                repeats += to_columns.windows(2).filter(|pair| pair[0] == pair[1]).count();
-                let starts = offsets.chunk_by(|a, b| a == b).map(|equal| equal[0].get() - entries.start);
-                repeats - starts.filter(|&at| at > 0 && at < to_columns.len() && to_columns[at] == to_columns[at - 1]).count()
-            })
+                (self.offsets.view(rows), self.indices.at(entries.start), self.cargo.at(entries.start));
+            let repeats = &mut count;
+            let longest_ranked = if self.cols <= RANKED_COLUMNS { LONGEST_RANKED } else { 0 };
+            macro_rules! sort_in {
+                ($Float:ty) => {
+                    on_vectors!(self.cpu.isa, $Float, V => for (row, offset) in offsets.iter().enumerate() {
+                        let span = offset.get() - entries.start..offsets.get(row + 1).map_or(entries.end, |end| end.get()) - entries.start;
+                        let (columns, cargo) = (&columns[span.start..], &cargo[span.clone()]);
+                        let (to_columns, to_cargo) = (to_columns.add(span.start), to_cargo.add(span.start));
+                        let place = |from: usize, to: usize| (*to_columns.add(to), *to_cargo.add(to)) = (*columns.get_unchecked(from), *cargo.get_unchecked(from));
+                        *repeats += if cargo.len() <= longest_ranked { rank::<V!(), I>(columns, cargo.len(), place) } else { sort(&columns[..cargo.len()], order, &place) };
+                    })
+                };
+            }
+            if const { size_of::<I>() == 4 } { sort_in!(f32) } else { sort_in!(f64) }
         }
+        count
     }
 }
 
-/// Calls `place` with the position of each of the first `len` columns, and its position once they are sorted. There are
-/// [`RANKED_AT_ONCE`] more columns to read.
+/// Calls `place` with the position of each of the first `len` columns and its position once they are sorted, and counts
+/// the repeats. With a high bit set, columns compare as floats of their width do.
+///
+/// # Safety
+/// The instruction set is present, lanes are as wide as `I`, and there is a vector more of columns to read.
 #[inline(always)]
-fn each_rank<I: Index>(columns: &[I], len: usize, order: &mut Vec<(I, I)>, mut place: impl FnMut(usize, usize)) {
-    if len > RANKED_AT_ONCE && columns[..len].is_sorted() {
-        return (0..len).for_each(|at| place(at, at));
-    }
-    if len > LONGEST_RANKED {
-        order.clear();
-        order.extend(columns[..len].iter().enumerate().map(|(at, &col)| (col, I::of(at))));
-        order.sort_unstable_by_key(|&(col, at)| (col.get() as u128) << 64 | at.get() as u128);
-        return order.iter().enumerate().for_each(|(to, (_, from))| place(from.get(), to));
-    }
-    for first in (0..len).step_by(RANKED_AT_ONCE) {
-        let (own, mut ranks) = (&columns[first..first + RANKED_AT_ONCE], [0u32; RANKED_AT_ONCE]);
-        for (at, &other) in columns[..len].iter().enumerate() {
-            for lane in 0..RANKED_AT_ONCE {
-                let is_earlier = (at as i32 - first as i32) < lane as i32;
-                ranks[lane] += u32::from((other < own[lane]) | (other == own[lane]) & is_earlier);
+unsafe fn rank<V: Vector, I: Index>(columns: &[I], len: usize, place: impl Fn(usize, usize)) -> usize {
+    let mut ranks = [MaybeUninit::<I>::uninit(); LONGEST_RANKED + MOST_PER_LINE];
+    let (keys, ranks) = (columns.as_ptr().cast::<V::Elem>(), ranks.as_mut_ptr().cast::<I>());
+    // SAFETY: the caller's contract. Every rank is written before it is read.
+    unsafe {
+        let (high_bit, one) = (V::zero().constant(2.0), V::zero().constant(1.0));
+        // Counting on from here leaves the count in the lowest bits.
+        let start = one.constant((1u64 << V::Elem::FRACTION_BITS) as f64);
+        for first in (0..len.div_ceil(V::LANES)).map(|vector| vector * V::LANES) {
+            let (own, mut lesser) = (V::load(keys.add(first)) | high_bit, start);
+            for other in 0..len {
+                lesser = (lesser + one).select((V::splat(*keys.add(other)) | high_bit).lt(own), lesser);
             }
+            (lesser ^ start).store(ranks.add(first).cast());
         }
-        (first..len).zip(ranks).for_each(|(from, rank)| place(from, rank as usize));
+        let mut total = 0;
+        for from in 0..len {
+            place(from, (*ranks.add(from)).get());
+            total += (*ranks.add(from)).get();
+        }
+        if 2 * total == len * len.saturating_sub(1) {
+            return 0;
+        }
+        // Equal columns have one rank, and take the places from it on.
+        let (mut taken, mut repeats) = ([0u8; LONGEST_RANKED], 0);
+        for from in 0..len {
+            let rank = (*ranks.add(from)).get();
+            place(from, rank + usize::from(taken[rank]));
+            repeats += usize::from(taken[rank] > 0);
+            taken[rank] += 1;
+        }
+        repeats
     }
+}
+
+/// As [`rank`], for any row.
+#[inline(never)]
+fn sort<I: Index>(columns: &[I], order: &mut Vec<[I; 2]>, place: &dyn Fn(usize, usize)) -> usize {
+    order.clear();
+    order.extend(columns.iter().enumerate().map(|(at, &col)| [I::of(at), col]));
+    if size_of::<I>() == 4 {
+        order.sort_unstable_by_key(|[at, col]| (col.get() as u64) << 32 | at.get() as u64);
+    } else {
+        order.sort_by_key(|[_, col]| *col);
+    }
+    order.iter().enumerate().for_each(|(to, [from, _])| place(from.get(), to));
+    order.windows(2).filter(|pair| pair[0][1] == pair[1][1]).count()
 }
 
 /// Some rows' entries, in the order of the rows.
 #[derive(Default)]
 struct Staged<P: Copy, I: Copy> {
     room: Option<(Buffer<I>, Buffer<P>)>,
-    order: Vec<(I, I)>,
+    order: Vec<[I; 2]>,
 }
 
 impl<P: Copy + Default, I: Index> Staged<P, I> {
@@ -253,7 +292,7 @@ impl<P: Copy + Default, I: Index> Staged<P, I> {
             None => {
                 let spare = len + len / 4;
                 self.room
-                    .insert((Buffer::filled(spare + RANKED_AT_ONCE, I::of(0))?, Buffer::filled(spare, P::default())?))
+                    .insert((Buffer::filled(spare + MOST_PER_LINE, I::of(0))?, Buffer::filled(spare, P::default())?))
             }
         };
         Ok((&mut columns[..len], &mut cargo[..len]))

@@ -61,7 +61,9 @@ impl<T: Copy> Grid<T> {
 struct Reader<'a, T, I> {
     from: From<'a, T, I>,
     keep: &'a Keep,
-    /// Where a row is made, if it cannot be used as it is stored.
+    /// The source, if the rows that will be asked for can be used as they are stored.
+    tidy: Option<Csr<'a, T, I>>,
+    /// Where a row is made otherwise.
     columns: Vec<I>,
     values: Vec<T>,
     pairs: Vec<(I, T)>,
@@ -72,11 +74,6 @@ enum From<'a, T, I> {
     Compressed(Csr<'a, T, I>, Rectangle),
     Padded(Grid<I>, Grid<T>),
     Dense(Grid<T>),
-}
-
-#[inline(always)]
-fn rises<I: Index>(columns: &[I]) -> bool {
-    columns.windows(2).fold(true, |rises, pair| rises & (pair[0] < pair[1]))
 }
 
 #[inline(always)]
@@ -93,35 +90,25 @@ impl<T: Number, I: Index> Reader<'_, T, I> {
     /// The source is valid, and has this row.
     #[inline(always)]
     unsafe fn row(&mut self, row: usize) -> (&[I], &[T]) {
-        let Keep { above, diagonals, positions } = self.keep;
-        let (columns, values) = match self.from {
-            From::Compressed(csr, block) if block.len() == 1 && above.is_none() && rises(csr.columns(row)) => {
-                (csr.columns(row), &csr.values[csr.row(row)])
-            }
-            _ => {
+        let (columns, values) = match self.tidy {
+            Some(csr) => (csr.columns(row), &csr.values[csr.row(row)]),
+            None => {
                 // SAFETY: the caller's contract.
                 unsafe { self.stage(row) };
                 (&self.columns[..], &self.values[..])
             }
         };
+        let Keep { diagonals, positions, .. } = self.keep;
         let diagonal = |col: &I| col.get() as i64 - row as i64;
-        let start = if *diagonals.start() == i64::MIN {
-            0
-        } else {
-            columns.iter().filter(|col| diagonal(col) < *diagonals.start()).count()
-        };
-        let end = if *diagonals.end() == i64::MAX {
-            columns.len()
-        } else {
-            columns.iter().filter(|col| diagonal(col) <= *diagonals.end()).count()
-        };
+        let start = columns.iter().take_while(|col| diagonal(col) < *diagonals.start()).count();
+        let end = columns.len() - columns.iter().rev().take_while(|col| diagonal(col) > *diagonals.end()).count();
         let end = end.min(start.saturating_add(positions.end));
         let kept = start.saturating_add(positions.start).min(end)..end;
         (&columns[kept.clone()], &values[kept])
     }
 
     unsafe fn stage(&mut self, row: usize) {
-        let Self { from, keep, columns, values, pairs } = self;
+        let Self { from, keep, columns, values, pairs, .. } = self;
         pairs.clear();
         // SAFETY: the caller's contract.
         unsafe {
@@ -160,6 +147,9 @@ impl<T: Number, I: Index> Reader<'_, T, I> {
     }
 }
 
+/// Writes a share of the output's rows from what a reader gives.
+type Writer<'a, T, I> = dyn Fn(Reader<T, I>, Range<usize>) + Sync + 'a;
+
 unsafe fn run<T: Number, I: Index>(cpu: &Cpu, convert: &Convert, slots: &[Address]) -> Result<()> {
     let Convert { shape: [rows, cols], from, keep, to } = convert;
     // SAFETY: the launch's contract, and tasks have different rows.
@@ -173,11 +163,20 @@ unsafe fn run<T: Number, I: Index>(cpu: &Cpu, convert: &Convert, slots: &[Addres
             }
             Source::Dense(matrix) => (From::Dense(Grid::<T>::of(matrix, slots)), matrix.len()),
         };
-        let share = |count: usize, work: &(dyn Fn(Reader<T, I>, Range<usize>) + Sync)| {
+        let share = |count: usize, work: &Writer<T, I>| {
             let written = if let Sink::Dense(_) = to { rows * cols / 8 } else { *rows };
             let tasks = cpu.tasks((elements + written) as f64, count);
-            let reader = || Reader { from, keep, columns: Vec::new(), values: Vec::new(), pairs: Vec::new() };
-            each(cpu, tasks, &|task| work(reader(), part_of(count, tasks, task)));
+            let height = if let Sink::Compressed { block: [height, _], .. } = to { *height } else { 1 };
+            each(cpu, tasks, &|task| {
+                let share = part_of(count, tasks, task);
+                let tidy = match from {
+                    From::Compressed(csr, block) if block.len() == 1 && keep.above.is_none() => Some(csr),
+                    _ => None,
+                };
+                let tidy = tidy
+                    .filter(|csr| csr.is_canonical((share.start * height).min(*rows)..(share.end * height).min(*rows)));
+                work(Reader { from, keep, tidy, columns: Vec::new(), values: Vec::new(), pairs: Vec::new() }, share);
+            });
         };
         match to {
             Sink::Compressed { block: [r, c], assembly } => {
@@ -226,8 +225,12 @@ unsafe fn write_rows<T: Number, I: Index>(mut reader: Reader<T, I>, rows: Range<
                 output.count(row, columns.len());
             } else {
                 let (to_columns, to_values) = output.row(row, Square::<1>);
-                to_columns.copy_from_slice(columns);
-                to_values.copy_from_slice(values);
+                // One loop for both is not turned into two calls, which would cost more than a short row does.
+                for ((to_col, to_value), (&col, &value)) in
+                    to_columns.iter_mut().zip(to_values).zip(columns.iter().zip(values))
+                {
+                    (*to_col, *to_value) = (std::hint::black_box(col), value);
+                }
             }
         }
     }

@@ -3,6 +3,7 @@
 //! A row's columns are collected in a bit set, from `b`'s rows as words of bits. That takes fewer steps than there are
 //! products, and reading the set gives the columns in order, so they are never sorted.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -11,7 +12,7 @@ use polykern_core::backend::Address;
 use polykern_core::primitive::sparse::{SparseMatmul, Stage};
 use polykern_cpu_dense::memory::Buffer;
 use polykern_cpu_dense::{Cpu, pieces_of};
-use polykern_simd::Isa;
+use polykern_simd::{Isa, prefetch_ahead};
 use polykern_sparse::{Csr, Index, Pattern};
 
 use super::Output;
@@ -23,20 +24,24 @@ use crate::sharing::{by_rows, room, tasks_for, try_each};
 const SHARES_PER_THREAD: usize = 32;
 
 /// The columns of this many rows are found, and then their values, while what they read is still in the cache.
-const ROWS_AT_ONCE: usize = 32;
+const ROWS_AT_ONCE: usize = 128;
+
+/// Words are copied this many at a time, whether or not a row has them, which spares a branch that is hard to predict.
+const COPIED_AT_ONCE: usize = 8;
 
 /// 64 columns, of which `bits` are present.
 #[derive(Clone, Copy)]
-#[repr(C, packed(4))]
-struct Word<I> {
-    number: I,
+struct Word {
+    number: usize,
     bits: u64,
 }
 
 /// A pattern's rows as words. Each row's start where its entries do.
 struct Words<I: Copy> {
-    words: Buffer<Word<I>>,
+    words: Buffer<MaybeUninit<Word>>,
     spans: Buffer<[I; 2]>,
+    /// Whether each row is the one before it, moved one column on.
+    shifted: Buffer<bool>,
 }
 
 impl<I: Index> Words<I> {
@@ -44,7 +49,8 @@ impl<I: Index> Words<I> {
         // SAFETY: each row's span, and the words in it, are written by one task.
         unsafe {
             let ((words, all_words), (spans, all_spans)) =
-                (room::<Word<I>>(pattern.entries())?, room::<[I; 2]>(pattern.rows)?);
+                (room::<MaybeUninit<Word>>(pattern.entries() + COPIED_AT_ONCE)?, room::<[I; 2]>(pattern.rows)?);
+            let (shifted, all_shifted) = room::<bool>(pattern.rows)?;
             by_rows(cpu, pattern, 1.0, |rows| {
                 let mut end = pattern.span(rows.clone()).start;
                 for row in rows {
@@ -53,90 +59,132 @@ impl<I: Index> Words<I> {
                         let is_new = col / 64 != number;
                         (end, number, bits) =
                             (end + usize::from(is_new), col / 64, if is_new { 0 } else { bits } | 1 << (col % 64));
-                        all_words.at(end - 1).write(Word { number: I::of(number), bits });
+                        all_words.at(end - 1).write(MaybeUninit::new(Word { number, bits }));
                     }
+                    all_shifted.at(row).write(row > 0 && distance_from_last(pattern, row) == Some(1));
                     all_spans.at(row).write([I::of(start), I::of(end)]);
                 }
             });
-            Ok(Self { words, spans })
+            Ok(Self { words, spans, shifted })
         }
     }
+}
+
+/// How far a row's columns are from those of the row before, if that is the same for all of them.
+#[inline(always)]
+fn distance_from_last<I: Index>(pattern: &Pattern<I>, row: usize) -> Option<usize> {
+    let (last, own) = (pattern.columns(row - 1), pattern.columns(row));
+    let distance = own.first().filter(|_| own.len() == last.len())?.get().checked_sub(last[0].get())?;
+    (distance <= 1 && last.iter().zip(own).fold(true, |all, (last, &own)| all & (I::of(last.get() + distance) == own)))
+        .then_some(distance)
 }
 
 /// One row's columns. It is empty between rows.
 struct ColumnSet {
     bits: Buffer<u64>,
-    /// The first `len` are the words that are not zero.
-    touched: Buffer<usize>,
-    len: usize,
-    /// A bit for each word, to put many of them in order.
+    /// A bit for each word, to find those that are not zero in order.
     summary: Buffer<u64>,
+    /// The words of the rows that are united.
+    listed: Vec<Word>,
+    columns: Vec<usize>,
 }
 
 impl ColumnSet {
     fn new(cols: usize) -> Result<Self> {
-        let words = cols.div_ceil(64);
-        let (bits, touched, summary) =
-            (Buffer::filled(words, 0)?, Buffer::filled(words + 1, 0)?, Buffer::filled(words.div_ceil(64), 0)?);
-        Ok(Self { bits, touched, len: 0, summary })
+        let (bits, summary) =
+            (Buffer::filled(cols.div_ceil(64 * 64) * 64, 0)?, Buffer::filled(cols.div_ceil(64 * 64), 0)?);
+        Ok(Self { bits, summary, listed: Vec::new(), columns: Vec::new() })
     }
 
+    /// Lists the words of these rows.
+    ///
     /// # Safety
-    /// The words have as many columns as the set, and `rows` are among theirs.
+    /// Here and below, the words have as many columns as the set, and `rows` are among theirs.
     #[inline(always)]
-    unsafe fn unite<I: Index>(&mut self, words: &Words<I>, rows: &[I]) {
-        let (bits, touched, mut len) = (self.bits.as_mut_ptr(), self.touched.as_mut_ptr(), 0);
+    unsafe fn list<I: Index>(&mut self, words: &Words<I>, rows: &[I]) {
+        self.listed.clear();
         for row in rows {
-            // SAFETY: the caller's contract. A word is listed only once, and there is room for one more than all.
+            // SAFETY: the caller's contract. Both sides have room for a copy that overshoots.
             unsafe {
-                let [start, end] = *words.spans.get_unchecked(row.get());
-                for &Word { number, bits: more } in words.words.get_unchecked(start.get()..end.get()) {
-                    let before = *bits.add(number.get());
-                    (*bits.add(number.get()), *touched.add(len)) = (before | more, number.get());
-                    len += usize::from(before == 0);
+                let ([start, end], len) = (words.spans.get_unchecked(row.get()).map(|at| at.get()), self.listed.len());
+                self.listed.reserve(end - start + COPIED_AT_ONCE);
+                let (from, to) = (words.words.as_ptr().add(start), self.listed.spare_capacity_mut().as_mut_ptr());
+                from.copy_to_nonoverlapping(to, COPIED_AT_ONCE);
+                if end - start > COPIED_AT_ONCE {
+                    from.copy_to_nonoverlapping(to, end - start);
+                }
+                self.listed.set_len(len + end - start);
+            }
+        }
+    }
+
+    /// The number of different columns that are listed.
+    #[inline(always)]
+    unsafe fn count(&mut self) -> usize {
+        let (bits, mut count) = (self.bits.as_mut_ptr(), 0);
+        // SAFETY: the caller's contract.
+        unsafe {
+            for word in &self.listed {
+                count += (word.bits & !*bits.add(word.number)).count_ones() as usize;
+                *bits.add(word.number) |= word.bits;
+            }
+            self.listed.iter().for_each(|word| *bits.add(word.number) = 0);
+        }
+        count
+    }
+
+    /// Those columns, of which there are `count`, in order.
+    #[inline(always)]
+    unsafe fn sorted(&mut self, count: usize) -> &[usize] {
+        self.columns.resize(self.columns.len().max(count + 4), 0);
+        let (bits, summary, mut next) = (self.bits.as_mut_ptr(), self.summary.as_mut_ptr(), self.columns.as_mut_ptr());
+        // SAFETY: the caller's contract. Columns are written four at a time, for which there is room.
+        unsafe {
+            let (mut low, mut high) = (usize::MAX, 0);
+            for &Word { number, bits: more } in &self.listed {
+                *bits.add(number) |= more;
+
+                (low, high) = (low.min(number / 64), high.max(number / 64));
+            }
+            // Setting a bit for each listed word makes a chain of stores to one place. Few groups are quicker to look through.
+            if 4 * high.saturating_sub(low) + 4 <= self.listed.len() {
+                for group in low..high + 1 {
+                    let words = &*bits.add(64 * group).cast::<[u64; 64]>();
+                    *summary.add(group) =
+                        words.iter().enumerate().fold(0, |set, (at, &word)| set | u64::from(word != 0) << at);
+                }
+            } else {
+                self.listed.iter().for_each(|word| *summary.add(word.number / 64) |= 1 << (word.number % 64));
+            }
+            macro_rules! drain {
+                ($group:expr) => {
+                    let mut words = summary.add($group).replace(0);
+                    while words != 0 {
+                        let number = $group * 64 + words.trailing_zeros() as usize;
+                        let mut word = bits.add(number).replace(0);
+                        let end = next.add(word.count_ones() as usize);
+                        while next < end {
+                            for _ in 0..4 {
+                                next.write(number * 64 + word.trailing_zeros() as usize);
+                                (word, next) = (word & word.wrapping_sub(1), next.add(1));
+                            }
+                        }
+                        (words, next) = (words & (words - 1), end);
+                    }
+                };
+            }
+            if high.saturating_sub(low) <= 16 * self.listed.len() {
+                for group in low..high + 1 {
+                    drain!(group);
+                }
+            } else {
+                self.listed.sort_unstable_by_key(|word| word.number);
+                for word in &self.listed {
+                    drain!(word.number / 64);
                 }
             }
         }
-        self.len = len;
-    }
-
-    #[inline(always)]
-    fn drain_count(&mut self) -> usize {
-        self.touched[..self.len].iter().map(|&word| std::mem::take(&mut self.bits[word]).count_ones() as usize).sum()
-    }
-
-    #[inline(always)]
-    fn drain_in_order(&mut self, mut visit: impl FnMut(usize)) {
-        let (touched, bits) = (&mut self.touched[..self.len], &mut *self.bits);
-        let (low, high) =
-            touched.iter().fold((usize::MAX, 0), |(low, high), &word| (low.min(word / 64), high.max(word / 64)));
-        let mut drain = |word: usize| {
-            each_bit(
-                std::mem::take(&mut bits[word]),
-                #[inline(always)]
-                |bit| visit(word * 64 + bit),
-            )
-        };
-        if high.saturating_sub(low) > 8 * touched.len() {
-            touched.sort_unstable();
-            return touched.iter().for_each(|&word| drain(word));
-        }
-        touched.iter().for_each(|&word| self.summary[word / 64] |= 1 << (word % 64));
-        for group in low..high + 1 {
-            each_bit(
-                std::mem::take(&mut self.summary[group]),
-                #[inline(always)]
-                |bit| drain(group * 64 + bit),
-            );
-        }
-    }
-}
-
-#[inline(always)]
-fn each_bit(mut bits: u64, mut visit: impl FnMut(usize)) {
-    while bits != 0 {
-        visit(bits.trailing_zeros() as usize);
-        bits &= bits - 1;
+        &self.columns[..count]
     }
 }
 
@@ -200,17 +248,27 @@ unsafe fn find_columns<I: Index>(
 ) {
     // SAFETY: the caller's contract. The indices are valid, and a row has the entries that were counted.
     unsafe {
-        on_vectors!(isa, f32, V => for row in rows {
-            set.unite(words, a.columns(row));
-            if output.is_counting() {
-                output.count(row, set.drain_count());
+        on_vectors!(isa, f32, V => for row in rows.clone() {
+            // In a stencil most rows have the last one's columns moved on by one, and in a matrix of blocks the same ones.
+            let moves_along = |distance: &usize| *distance == 0 || labels.is_none() && a.columns(row).iter().all(|inner| words.shifted[inner.get()]);
+            if let Some(distance) = (row > rows.start).then(|| distance_from_last(&a, row)).flatten().filter(moves_along) {
+                if output.is_counting() {
+                    output.count(row, (*output.offsets.at(row)).get());
+                } else {
+                    let [last, own] = [row - 1, row].map(|row| output.row(row, Square::<1>).0);
+                    own.iter_mut().zip(last).for_each(|(own, last)| *own = I::of(last.get() + distance));
+                }
                 continue;
             }
-            let (indices, mut next) = (output.row(row, Square::<1>).0, 0);
-            set.drain_in_order(#[inline(always)] |col| {
-                *indices.get_unchecked_mut(next) = I::of(col);
-                next += 1;
-            });
+            set.list(words, a.columns(row));
+            if output.is_counting() {
+                output.count(row, set.count());
+                continue;
+            }
+            let indices = output.row(row, Square::<1>).0;
+            for (&col, to) in set.sorted(indices.len()).iter().zip(&mut *indices) {
+                *to = I::of(col);
+            }
             if let Some(labels) = labels {
                 indices.iter_mut().for_each(|col| *col = labels[col.get()]);
             }
@@ -236,16 +294,20 @@ unsafe fn fill_values<T: Number, I: Index, B: Block>(
                 let entries =
                     b.offsets.get_unchecked(inner.get()).get()..b.offsets.get_unchecked(inner.get() + 1).get();
                 let blocks = b.values.get_unchecked(right.span(entries.clone())).chunks_exact(right.len());
+                // A copy stays in a register, where the stores to the sums would have it loaded again.
+                let only = factors[0];
                 for (col, values) in b.indices.get_unchecked(entries).iter().zip(blocks) {
                     let sums = sums.get_unchecked_mut(block.span(col.get()..col.get() + 1));
                     left.each(|r, inner| {
                         (0..block.cols()).for_each(|c| {
-                            sums[block.at(r, c)] += factors[left.at(r, inner)] * values[right.at(inner, c)]
+                            sums[block.at(r, c)] += if left.len() == 1 { only } else { factors[left.at(r, inner)] }
+                                * values[right.at(inner, c)]
                         })
                     });
                 }
             }
             let entries = output.entries(row);
+            block.span(entries.clone()).step_by(T::PER_LINE).for_each(|at| prefetch_ahead(values.at(at)));
             for (&col, to) in
                 indices.view(entries.clone()).iter().zip(values.part(block.span(entries)).chunks_exact_mut(block.len()))
             {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use polykern_cpu_dense::vectorized;
 use polykern_simd::{Isa, Vector, prefetch_ahead, with_vectors};
-use polykern_sparse::{Index, Pattern};
+use polykern_sparse::{Csr, Index};
 
 use crate::block::{Block, Rectangle, Square};
 use crate::line::{Line, Number, Sum};
@@ -12,15 +12,11 @@ use crate::line::{Line, Number, Sum};
 /// The sizes of square that have kernels of their own, the most useful first.
 pub const SIZES: [usize; 4] = [6, 4, 3, 2];
 
-/// Compressed rows of blocks. A symmetric matrix may store only the last ones of each row.
+/// Compressed rows of blocks.
 #[derive(Clone, Copy)]
 pub struct Blocks<'a, T, I> {
-    pub pattern: Pattern<'a, I>,
+    pub csr: Csr<'a, T, I>,
     pub block: Rectangle,
-    pub values: &'a [T],
-    /// Then, for each row, the blocks stored in the rows before it; and for each block that is not, the stored one that it
-    /// is the transpose of.
-    pub mirror: Option<[&'a [I]; 2]>,
 }
 
 /// Whether there is a kernel for squares of this size in these vectors. A wide load of a few values straddles cache lines
@@ -66,53 +62,28 @@ unsafe fn multiply_rows<V: Vector, T: Number, I: Index>(
     x: *const T,
     y: *mut T,
 ) {
-    let Blocks { pattern, values, mirror, block: Rectangle { is_row_major, .. } } = matrix;
+    let Blocks { csr, block: Rectangle { is_row_major, .. } } = matrix;
     for row in rows {
-        // The blocks before `split` are read row by row, and the others column by column.
-        let (entries, columns) = (pattern.row(row), pattern.columns(row));
-        let (stored, images) = match mirror {
-            Some([stored, images]) => {
-                (stored[row].get()..stored[row + 1].get(), Some(&images[entries.start - stored[row].get()..]))
-            }
-            None => (if is_row_major { entries.end..entries.end } else { entries.clone() }, None),
-        };
-        let (split, y) = (columns.len() - stored.len(), y.wrapping_add(row * block.rows()));
+        let (entries, y) = (csr.row(row), y.wrapping_add(row * block.rows()));
+        prefetch_ahead(csr.indices.as_ptr().wrapping_add(entries.start));
         // SAFETY: the caller's contract.
         unsafe {
-            let entry = |number: usize, at: usize| {
-                (values.as_ptr().add(number * block.len()), x.add(columns.get_unchecked(at).get() * block.cols()))
+            let entry = |at: usize| {
+                let values = csr.values.as_ptr().add((entries.start + at) * block.len());
+                prefetch_block(block, values);
+                (values, x.add(csr.indices.get_unchecked(entries.start + at).get() * block.cols()))
             };
-            by_columns::<V, T>(
-                block,
-                stored.len(),
-                y,
-                #[inline(always)]
-                |at| {
-                    prefetch_block(block, entry(stored.start + at, split + at).0);
-                    entry(stored.start + at, split + at)
-                },
-            );
-            if split > 0 {
-                add_by_rows::<V, T>(
-                    block,
-                    split,
-                    y,
-                    #[inline(always)]
-                    |at| match images {
-                        Some(images) => entry(images.get_unchecked(at).get(), at),
-                        None => {
-                            prefetch_block(block, entry(entries.start + at, at).0);
-                            entry(entries.start + at, at)
-                        }
-                    },
-                );
+            if is_row_major {
+                by_rows::<V, T>(block, entries.len(), y, entry)
+            } else {
+                by_columns::<V, T>(block, entries.len(), y, entry)
             }
         }
     }
 }
 
 #[inline(always)]
-fn prefetch_block<T: Number>(block: impl Block, values: *const T) {
+pub fn prefetch_block<T: Number>(block: impl Block, values: *const T) {
     for line in 0..block.len().div_ceil(T::PER_LINE).min(8) {
         prefetch_ahead(values.wrapping_add(line * T::PER_LINE));
     }
@@ -152,9 +123,9 @@ unsafe fn by_columns<V: Vector, T: Number>(
     }
 }
 
-/// As [`by_columns`], for row-major blocks, and adding to `y`.
+/// As [`by_columns`], for row-major blocks.
 #[inline(always)]
-unsafe fn add_by_rows<V: Vector, T: Number>(
+unsafe fn by_rows<V: Vector, T: Number>(
     block: impl Block,
     count: usize,
     y: *mut T,
@@ -180,7 +151,7 @@ unsafe fn add_by_rows<V: Vector, T: Number>(
             }
             for (within, sum) in sums.iter().enumerate() {
                 if group * ROWS_AT_ONCE + within < block.rows() {
-                    *y.add(group * ROWS_AT_ONCE + within) += sum.finish().total(block.cols().min(T::PER_LINE));
+                    *y.add(group * ROWS_AT_ONCE + within) = sum.finish().total(block.cols().min(T::PER_LINE));
                 }
             }
         }

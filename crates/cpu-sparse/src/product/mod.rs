@@ -106,8 +106,11 @@ impl<T: Number, I: Index> Kernel for ProductKernel<T, I> {
                 return self.multiply_transposed(slots, operands);
             }
             let lines = y.cols.div_ceil(T::PER_LINE);
-            let tasks = tasks_for(cpu, &operands.csr, block.len() as f64 * (0.1 + 0.2 * lines as f64));
             let plan = self.plan.as_deref().filter(|plan| plan.serves(y.cols));
+            let tasks = match plan {
+                Some(plan) => cpu.tasks(plan.pieces.cost, plan.pieces.len()),
+                None => tasks_for(cpu, &operands.csr, block.len() as f64 * (0.1 + 0.2 * lines as f64)),
+            };
             try_each(cpu, tasks, &|task| {
                 let compute = |rows: Range<usize>, y| match (y, plan) {
                     (y @ Dense { cols: 1, .. }, Some(plan)) => plan.multiply(cpu.isa, Operands { y, ..operands }, rows),
@@ -137,7 +140,7 @@ unsafe fn multiply<T: Number, I: Index>(cpu: &Cpu, operands: Operands<T, I>, row
         match (block.len(), y.cols) {
             (1, 1) => rows::multiply(cpu.isa, csr, rows, x.row(0), y.row(0)),
             (_, 1) => {
-                let matrix = blocks::Blocks { pattern: csr.pattern, block, values: csr.values, mirror: None };
+                let matrix = blocks::Blocks { csr, block };
                 blocks::multiply(cpu.isa, matrix, rows.start / block.rows..rows.end / block.rows, x.row(0), y.row(0));
             }
             _ => columns::multiply(cpu.isa, operands, rows),

@@ -1,7 +1,7 @@
 //! The transpose of a matrix times a dense operand, without forming it.
 //!
 //! Runs of rows scatter into partial results, which cover only the columns that they reach and are then added in order.
-//! The runs depend on the matrix alone.
+//! The runs depend on the matrix alone. Unlike the other products, this one allocates in each launch.
 
 use std::ops::Range;
 

@@ -67,8 +67,9 @@ impl<'a, I: Index> Steps<'a, I> {
     /// A step's entries off the diagonal.
     #[inline(always)]
     pub fn entries(&self, step: usize) -> Range<usize> {
-        let (row, border) = (self.pattern.row(self.row(step)), self.borders[self.row(step)].get());
-        if self.is_lower { row.start..border } else { border..row.end }
+        let (row, offsets) = (self.row(step), self.pattern.offsets);
+        let border = self.borders[row].get();
+        if self.is_lower { offsets[row].get()..border } else { border..offsets[row + 1].get() }
     }
 
     /// Calls `visit` with each entry of a step and the step that it needs, the nearest first, until that says to stop.
@@ -100,6 +101,12 @@ impl<'a, I: Index> Steps<'a, I> {
         samples(self.len(), 256).map(|step| self.entries(step).len()).sum::<usize>().div_ceil(self.len().clamp(1, 256))
     }
 
+    /// Whether most steps need none of the `distance` before them, from a sample.
+    pub fn is_loose(&self, distance: usize) -> bool {
+        samples(self.len(), 64).filter(|&step| self.reach(step).is_none_or(|[nearest, _]| nearest > distance)).count()
+            > 56
+    }
+
     /// Where each chunk starts, and last where they all end. A trailing chunk holds at least `chains` chains.
     pub fn cut(&self, chains: usize) -> (Cut, Vec<usize>) {
         let work = 3 + self.mean_entries();
@@ -121,6 +128,11 @@ impl<'a, I: Index> Steps<'a, I> {
     }
 
     fn cut_apart(&self, fewest: usize) -> Vec<usize> {
+        // One chain of needs that spans most of the rows rules it out, and takes few steps to follow.
+        let chain = std::iter::successors(Some(self.len() - 1), |&step| Some(step - self.reach(step)?[1]));
+        if chain.last().is_some_and(|step| 4 * step < self.len()) {
+            return vec![0, self.len()];
+        }
         let (mut starts, mut earliest) = (vec![self.len()], usize::MAX);
         let mut step = self.len();
         // Half of the rows in one chunk settle it.
@@ -144,10 +156,14 @@ impl<'a, I: Index> Steps<'a, I> {
         let slack = (reaches[reaches.len() / 2] / 2).max(64);
         let (mut starts, mut step, mut seen_chains) = (vec![0], 0, 0);
         while step + slack < self.len() && 8 * (step - starts[starts.len() - 1]) <= 5 * self.len() {
-            seen_chains += usize::from(self.starts_chain(step));
-            step += 1;
-            if step - starts[starts.len() - 1] < fewest.max(slack) || seen_chains < chains {
+            if seen_chains < chains {
+                seen_chains += usize::from(self.starts_chain(step));
+                step += usize::from(seen_chains < chains);
                 continue;
+            }
+            step = (step + 1).max(starts[starts.len() - 1] + fewest.max(slack));
+            if step + slack >= self.len() {
+                break;
             }
             let crosses = |later: &usize| {
                 let mut crosses = false;

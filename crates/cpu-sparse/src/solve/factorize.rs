@@ -10,6 +10,7 @@ use polykern_core::backend::Address;
 use polykern_core::primitive::sparse::{Boost, Factorization, Factorize};
 use polykern_cpu_dense::Cpu;
 use polykern_cpu_dense::memory::Buffer;
+use polykern_simd::prefetch_ahead;
 use polykern_sparse::{Csr, Index};
 
 use super::chunks::{Cut, Steps};
@@ -37,8 +38,9 @@ pub unsafe fn factorize<T: Number, I: Index>(cpu: &Cpu, factorize: &Factorize, s
     // SAFETY: the launch's contract.
     let (csr, block) = (unsafe { Csr::<T, I>::of(&factorize.matrix, slots) }, Rectangle::of(&factorize.matrix.values));
     let steps = &Steps::new(cpu, csr.pattern, true)?;
-    let (cut, starts) = if cpu.pool.threads() > 1 { steps.cut(1) } else { (Cut::Whole, vec![0, csr.rows]) };
-    let threads = if let Cut::Apart | Cut::Trailing = cut { cpu.pool.threads() } else { 1 };
+    let threads = cpu.pool.threads();
+    let overlaps = |(cut, starts): &(Cut, Vec<usize>)| *cut != Cut::Evenly || steps.is_loose(starts[1]);
+    let starts = (threads > 1).then(|| steps.cut(1)).filter(overlaps).map_or(vec![0, csr.rows], |(_, starts)| starts);
     let tasks = tasks_for(cpu, &csr, 0.2);
     let reaches = collect(cpu, tasks, |task| {
         let reach = |row: usize| {
@@ -80,6 +82,12 @@ impl<T: Number, I: Index, B: Block> Factoring<'_, T, I, B> {
                         ready = self.starts[other]..turn.wait(other, needed + 1).min(self.starts[other + 1]);
                     }
                 }
+                let first = self.csr.offsets[row].get();
+                for line in (0..self.block.span(self.csr.row(row)).len()).step_by(T::PER_LINE) {
+                    prefetch_ahead(self.csr.values.as_ptr().wrapping_add(first * self.block.len() + line));
+                    prefetch_ahead(self.output.at(first * self.block.len() + line));
+                }
+                prefetch_ahead(self.csr.indices.as_ptr().wrapping_add(first));
                 // SAFETY: the caller vouches for the launch, and the rows that this one needs are finished.
                 let bad = unsafe {
                     match kind {
@@ -207,10 +215,21 @@ impl<T: Number, I: Index, B: Block> Factoring<'_, T, I, B> {
                 let (earlier, lower) = (csr.indices[entry].get(), own(entry));
                 let pivots = self.diagonal(earlier).map(|diagonal| self.done(diagonal));
                 block.each(|r, c| {
-                    let mut rest = given(entry)[at(r, c)];
-                    self.each_meeting(entries.start..entry, self.steps.entries(earlier), |other| {
-                        rest -= product(self.slot(work, other), self.done(other), r, c, size).unwrap_or(T::ZERO);
-                    });
+                    let term =
+                        |other: usize| product(self.slot(work, other), self.done(other), r, c, size).unwrap_or(T::ZERO);
+                    let (mut rest, mut others) = (given(entry)[at(r, c)], self.steps.entries(earlier));
+                    if others.len() > LOPSIDED * (entry - entries.start + 2) {
+                        self.each_meeting(entries.start..entry, std::mem::take(&mut others), |other| {
+                            rest -= term(other)
+                        });
+                    }
+                    // Only the last terms wait for the entry before this one.
+                    while others.len() > 4 {
+                        let [a, b, c, d] = [0, 1, 2, 3].map(|step| others.start + step);
+                        rest -= (term(a) + term(b)) + (term(c) + term(d));
+                        others.start += 4;
+                    }
+                    others.for_each(|other| rest -= term(other));
                     lower[at(r, c)] = pivots.map_or(T::ZERO, |pivots| {
                         product(lower, pivots, r, c, c).map_or(rest, |known| rest - known).over(pivots[at(c, c)])
                     });

@@ -6,15 +6,19 @@ use polykern_core::Result;
 use polykern_core::backend::{Address, Kernel, Queue};
 use polykern_core::primitive::sparse::TriangularSolve;
 use polykern_cpu_dense::Cpu;
-use polykern_simd::{Isa, prefetch_ahead};
+use polykern_simd::{Isa, prefetch, prefetch_ahead};
 use polykern_sparse::{Csr, Index};
 
 use super::pipeline;
 use super::schedule::{Schedule, WATCHED_CHUNKS, Word, with_words};
 use crate::direct;
 use crate::line::Number;
-use crate::product::columns::{Terms, combine};
+use crate::product::columns::{Prefetch, Terms, combine};
 use crate::sharing::Dense;
+
+const PREFETCHED_FROM_BYTES: usize = 2 << 20;
+/// The vectors are asked for beyond the window that rows are reordered in.
+const ROWS_AHEAD: isize = 768;
 
 pub fn plan(cpu: &Arc<Cpu>, solve: &TriangularSolve) -> Box<dyn Kernel> {
     let scheduled = polykern_sparse::with_value!(solve.output.dtype(), T => {
@@ -57,6 +61,12 @@ struct Scheduled<T: Copy> {
     schedule: Arc<Schedule<T>>,
 }
 
+/// A complex 1 would give an infinity a part that is NaN.
+#[inline(always)]
+fn scaled<T: Number>(value: T, inverse: T) -> T {
+    if T::IS_COMPLEX && inverse == T::ONE { value } else { value * inverse }
+}
+
 /// A place in a schedule: the last row that was solved, and what follows it.
 #[derive(Clone, Copy)]
 struct Cursor<T, W> {
@@ -78,7 +88,7 @@ impl<T: Number, W: Word> Cursor<T, W> {
     }
 
     #[inline(always)]
-    unsafe fn solve_vector(&mut self, rows: usize, x: *mut T, b: *const T) {
+    unsafe fn solve_vector<const FETCH: bool>(&mut self, rows: usize, x: *mut T, b: *const T, ahead: isize) {
         for _ in 0..rows {
             // SAFETY: the caller vouches for the rows, and that all which they need is finished.
             unsafe {
@@ -86,11 +96,20 @@ impl<T: Number, W: Word> Cursor<T, W> {
                 let x = x.offset(self.row);
                 let term = |at: usize| *values.add(at) * *x.offset((*distances.add(at)).get());
                 let (mut sum, mut at) = (*b.offset(self.row), 0);
-                prefetch_ahead(values);
+                if FETCH {
+                    prefetch_ahead(values);
+                    prefetch_ahead(distances);
+                    prefetch(b.wrapping_offset(self.row + ahead));
+                    prefetch(x.wrapping_offset(ahead));
+                    // The farthest column was most likely written by another core.
+                    prefetch(x.wrapping_offset(ahead + if len > 0 { (*distances).get() } else { 0 }));
+                }
                 if len > 4 {
                     let mut other = T::ZERO;
                     while at + 4 < len {
-                        prefetch_ahead(values.add(at + 4));
+                        if FETCH {
+                            prefetch_ahead(values.add(at + 4));
+                        }
                         sum -= term(at) + term(at + 1);
                         other += term(at + 2) + term(at + 3);
                         at += 4;
@@ -103,7 +122,7 @@ impl<T: Number, W: Word> Cursor<T, W> {
                         at += 1;
                     }
                 }
-                x.write(sum * *values.add(len));
+                x.write(scaled(sum, *values.add(len)));
             }
         }
     }
@@ -115,11 +134,12 @@ impl<T: Number, W: Word> Cursor<T, W> {
             unsafe {
                 let ((len, distances, factors), row) = (self.advance(), self.row);
                 sources.clear();
-                sources.extend((0..len).map(|at| x.row((row + (*distances.add(at)).get()) as usize).cast_const()));
-                let terms = Terms { ends: &[len], sources: &sources, factors, is_prefetched: false };
+                sources.extend((0..len).map(|at| (row + (*distances.add(at)).get()) as u32));
+                let terms =
+                    Terms { offsets: &[0, len as u32], sources: &sources, factors, x, prefetch: Prefetch::Nothing };
                 combine(isa, terms, Dense::from_row(sums.as_mut_ptr(), 0, x.cols), 0, false);
                 let (inverse, to, from) = (*factors.add(len), x.row(row as usize), b.row(row as usize));
-                sums.iter_mut().enumerate().for_each(|(col, sum)| *sum = (*from.add(col) - *sum) * inverse);
+                sums.iter_mut().enumerate().for_each(|(col, sum)| *sum = scaled(*from.add(col) - *sum, inverse));
                 to.copy_from_nonoverlapping(sums.as_ptr(), x.cols);
             }
         }
@@ -129,6 +149,8 @@ impl<T: Number, W: Word> Cursor<T, W> {
 impl<T: Number> Scheduled<T> {
     unsafe fn run<W: Word>(&self, isa: Isa, words: &[W], x: Dense<T>, b: Dense<T>) -> Result<()> {
         let Schedule { layout, values } = &*self.schedule;
+        let is_large = size_of_val(&**values) >= PREFETCHED_FROM_BYTES;
+        let ahead = if self.solve.triangle.is_lower() { ROWS_AHEAD } else { -ROWS_AHEAD };
         pipeline::run(&self.cpu, layout.threads, layout.chunks.len(), &|turn| {
             while let Some(number) = turn.next_chunk() {
                 let chunk = &layout.chunks[number];
@@ -143,7 +165,8 @@ impl<T: Number> Scheduled<T> {
                     // SAFETY: the caller vouches for the launch, and what the group needs has been waited for.
                     unsafe {
                         match x.cols {
-                            1 => cursor.solve_vector(group.rows, x.row(0), b.row(0)),
+                            1 if is_large => cursor.solve_vector::<true>(group.rows, x.row(0), b.row(0), ahead),
+                            1 => cursor.solve_vector::<false>(group.rows, x.row(0), b.row(0), ahead),
                             _ => cursor.solve_columns(isa, group.rows, x, b),
                         }
                     }

@@ -1,8 +1,5 @@
 //! Small dense blocks, with one index for each; and of a symmetric matrix only the upper ones.
 //!
-//! A block below the diagonal is then read again from where its mirror image is stored, rather than that one being
-//! scattered. So every row is still summed by one thread, in one order.
-
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,16 +9,14 @@ use polykern_cpu_dense::memory::Buffer;
 use polykern_simd::Isa;
 use polykern_sparse::{Csr, Index, Pattern};
 
-use super::pieces::{Pieces, across_planes, in_order};
+use super::mirror::{LARGEST, Mirror};
+use super::pieces::{Pieces, in_order};
 use super::{Chosen, HALVED_FROM_BYTES, Storage};
 use crate::block::{Block, Rectangle};
 use crate::line::Number;
 use crate::product::Operands;
 use crate::product::blocks::{self, Blocks, SIZES};
 use crate::sharing::{all_rows, room, samples};
-
-/// The largest block that is halved.
-const LARGEST: usize = 16;
 
 /// The pattern of the blocks.
 struct Grid {
@@ -31,18 +26,15 @@ struct Grid {
     columns: Buffer<u32>,
 }
 
+fn looks_blocked<I: Index>(pattern: &Pattern<I>, size: usize) -> bool {
+    let divides = pattern.rows.is_multiple_of(size) && pattern.entries().is_multiple_of(size * size);
+    divides && samples(pattern.rows / size, 16).all(|row| is_block_row(pattern, size, row))
+}
+
 impl Grid {
     fn pattern(&self) -> Pattern<'_, u32> {
         Pattern { rows: self.offsets.len() - 1, cols: self.cols, offsets: &self.offsets, indices: &self.columns }
     }
-}
-
-/// Where a symmetric matrix's blocks are stored.
-struct Mirror {
-    /// For each block row, the blocks on and above the diagonal in the rows before it.
-    stored: Buffer<u32>,
-    /// For each block below the diagonal, the stored one that it is the transpose of.
-    images: Buffer<u32>,
 }
 
 pub struct Blocked<T: Copy> {
@@ -55,8 +47,9 @@ pub struct Blocked<T: Copy> {
 /// Whether `size` rows from `size * row` on have the same columns, in whole blocks.
 fn is_block_row<I: Index>(pattern: &Pattern<I>, size: usize, row: usize) -> bool {
     let columns = pattern.columns(row * size);
-    let is_block =
-        |run: &[I]| run.len() == size && run[0].get() % size == 0 && run[size - 1].get() == run[0].get() + size - 1;
+    let is_block = |run: &[I]| {
+        run.len() == size && run[0].get().is_multiple_of(size) && run[size - 1].get() == run[0].get() + size - 1
+    };
     (1..size).all(|within| pattern.columns(row * size + within) == columns) && columns.chunks(size).all(is_block)
 }
 
@@ -84,49 +77,6 @@ impl Grid {
             });
             Ok(is_whole.then_some(Self { size, cols: pattern.cols / step, offsets, columns }))
         }
-    }
-}
-
-impl Mirror {
-    /// If the pattern is symmetric.
-    fn new(cpu: &Cpu, pattern: &Pattern<u32>) -> Result<Option<Self>> {
-        let (mut stored, mut diagonal) = (Buffer::filled(pattern.rows + 1, 0u32)?, 0);
-        for row in 0..pattern.rows {
-            let found = pattern.find(row, row);
-            stored[row + 1] = stored[row] + (pattern.row(row).end - found.unwrap_or_else(|next| next)) as u32;
-            diagonal += usize::from(found.is_ok());
-        }
-        let lower = pattern.entries() - stored[pattern.rows] as usize;
-        if 2 * lower + diagonal != pattern.entries() {
-            return Ok(None);
-        }
-        // SAFETY: each row's images are written by one task, and are read only if all were.
-        unsafe {
-            let (images, shared) = room::<u32>(lower)?;
-            let is_symmetric = all_rows(cpu, pattern, 5.0, |mut rows| {
-                rows.all(|row| {
-                    let [start, end] = [row, row + 1].map(|row| (pattern.offsets[row] - stored[row]) as usize);
-                    shared.part(start..end).iter_mut().zip(pattern.columns(row)).all(|(image, &col)| {
-                        let after = |entry: usize| (pattern.row(col as usize).end - entry) as u32;
-                        pattern
-                            .find(col as usize, row)
-                            .map(|entry| *image = stored[col as usize + 1] - after(entry))
-                            .is_ok()
-                    })
-                })
-            });
-            Ok(is_symmetric.then_some(Self { stored, images }))
-        }
-    }
-
-    #[inline(always)]
-    fn stored(&self, row: usize) -> Range<usize> {
-        self.stored[row] as usize..self.stored[row + 1] as usize
-    }
-
-    #[inline(always)]
-    fn images(&self, pattern: &Pattern<u32>, row: usize) -> &[u32] {
-        &self.images[pattern.row(row).start - self.stored(row).start..pattern.row(row).end - self.stored(row).end]
     }
 }
 
@@ -208,16 +158,22 @@ impl<T: Number> Source<'_, T> {
 }
 
 impl<T: Number> Blocked<T> {
+    /// As [`find`](Self::find), for the blocks that do better than diagonals: those of 2x2 fill too little of a vector, and
+    /// constant coefficients need not be read at all.
+    pub(super) fn find_large<I: Index>(cpu: &Cpu, csr: &Csr<T, I>, block: Rectangle) -> Result<Chosen<T, I>> {
+        let is_large =
+            SIZES.into_iter().find(|&size| looks_blocked(csr, size)).filter(|&size| size > 2).is_some_and(|size| {
+                let repeats = |&row: &usize| csr.values[csr.row(row)] == csr.values[csr.row(row + size)];
+                samples(csr.rows - size, 16).filter(repeats).count() < 8
+            });
+        if is_large { Self::find(cpu, csr, block) } else { Ok(None) }
+    }
+
     pub(super) fn find<I: Index>(cpu: &Cpu, csr: &Csr<T, I>, block: Rectangle) -> Result<Chosen<T, I>> {
-        let looks_blocked = |&size: &usize| {
-            csr.rows.is_multiple_of(size)
-                && csr.entries().is_multiple_of(size * size)
-                && samples(csr.rows / size, 16).all(|row| is_block_row(csr, size, row))
-        };
         let grid = match block.len() {
             1 => SIZES
                 .into_iter()
-                .filter(looks_blocked)
+                .filter(|&size| looks_blocked(csr, size))
                 .find_map(|size| Grid::new(cpu, csr, size, size).transpose())
                 .transpose()?,
             _ if block.rows == block.cols && block.rows <= LARGEST => Grid::new(cpu, csr, block.rows, 1)?,
@@ -267,15 +223,11 @@ impl<T: Number, I: Index> Storage<T, I> for Blocked<T> {
 
     fn pieces(&self, _: &Csr<T, I>) -> Pieces {
         let (pattern, size) = (self.grid.pattern(), self.grid.size);
-        let reach = |row: usize| pattern.columns(row).last().map_or(0, |&col| (col as usize).saturating_sub(row));
-        let mut reaches: Vec<_> = samples(pattern.rows, 31).map(reach).collect();
-        reaches.sort_unstable();
-        let rows = pattern.rows * size;
         let ranges = match self.mirror {
-            Some(_) => across_planes(rows, size, reaches[reaches.len() / 2] * size, size_of_val(&*self.values) / rows),
-            None => in_order(rows, size),
+            Some(_) => Mirror::pieces(&pattern).map(|rows| rows.start * size..rows.end * size).collect(),
+            None => in_order(pattern.rows * size, size),
         };
-        Pieces::new(ranges, |rows| pattern.span(rows.start / size..rows.end / size).len() * size * size)
+        Pieces::new(ranges, 0.15, |rows| pattern.span(rows.start / size..rows.end / size).len() * size * size)
     }
 
     fn renewed(&self, cpu: &Cpu, csr: &Csr<T, I>, block: Rectangle) -> Result<Chosen<T, I>> {
@@ -283,12 +235,16 @@ impl<T: Number, I: Index> Storage<T, I> for Blocked<T> {
     }
 
     unsafe fn multiply(&self, isa: Isa, operands: Operands<T, I>, rows: Range<usize>) {
-        let (size, mirror) = (self.grid.size, self.mirror.as_ref().map(|mirror| [&*mirror.stored, &*mirror.images]));
-        let block = Rectangle { rows: size, cols: size, is_row_major: false };
-        let matrix = Blocks { pattern: self.grid.pattern(), block, values: &self.values, mirror };
-        // SAFETY: the caller's contract; the grid's columns are the matrix's, and every block that is named is stored.
+        let (size, pattern, values) = (self.grid.size, self.grid.pattern(), &*self.values);
+        let (rows, x, y) = (rows.start / size..rows.end / size, operands.x.row(0), operands.y.row(0));
+        let matrix =
+            Blocks { csr: Csr { pattern, values }, block: Rectangle { rows: size, cols: size, is_row_major: false } };
+        // SAFETY: the caller's contract; the grid's columns are the matrix's, and the values are those that it names.
         unsafe {
-            blocks::multiply(isa, matrix, rows.start / size..rows.end / size, operands.x.row(0), operands.y.row(0))
+            match &self.mirror {
+                Some(mirror) => mirror.multiply(isa, matrix, rows, x, y),
+                None => blocks::multiply(isa, matrix, rows, x, y),
+            }
         }
     }
 }

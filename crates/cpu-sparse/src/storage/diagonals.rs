@@ -8,7 +8,7 @@ use std::sync::Arc;
 use polykern_core::Result;
 use polykern_cpu_dense::memory::{Buffer, LINE};
 use polykern_cpu_dense::{Cpu, part_of};
-use polykern_simd::{Isa, Vector, prefetch_ahead};
+use polykern_simd::{Isa, Vector, prefetch_ahead, prefetch_near};
 use polykern_sparse::{Csr, Index};
 
 use super::pieces::{Pieces, across_planes, in_order};
@@ -74,55 +74,85 @@ impl<T: Number> Diagonals<T> {
     unsafe fn run(&self, isa: Isa, vectors: Vectors<T>, rows: Range<usize>) {
         // SAFETY: the caller's contract.
         unsafe {
-            on_vectors!(isa, T, V => match size_of_val(&*self.values) < HALVED_FROM_BYTES {
-                true => self.multiply_slices::<V!(), false>(vectors, rows),
-                false => self.multiply_slices::<V!(), true>(vectors, rows),
+            on_vectors!(isa, T, V => match self.keeping {
+                Keeping::Shared => self.multiply_slices::<V!(), true>(vectors, rows),
+                _ => self.multiply_slices::<V!(), false>(vectors, rows),
             })
         }
     }
 
     #[inline(always)]
-    unsafe fn multiply_slices<V: Vector, const FETCH: bool>(
+    unsafe fn multiply_slices<V: Vector, const SHARED: bool>(&self, vectors: Vectors<T>, rows: Range<usize>) {
+        let (mut slices, mut row) =
+            (&self.slices[rows.start / T::PER_LINE..rows.end.div_ceil(T::PER_LINE)], rows.start);
+        while let Some(&first) = slices.first() {
+            let is_like = |other: &Slice| other.terms == first.terms;
+            // SAFETY: the caller's contract, and these slices have the same terms.
+            let done = unsafe {
+                match slices {
+                    _ if first.terms == Span::IRREGULAR => {
+                        (vectors.plain)(row..rows.end.min(row + T::PER_LINE));
+                        1
+                    }
+                    [_, b, c, d, ..]
+                        if const { size_of::<V>() >= 32 && !T::IS_COMPLEX } && is_like(b) & is_like(c) & is_like(d) =>
+                    {
+                        self.multiply_run::<V, SHARED, 4>(vectors, slices, row)
+                    }
+                    [_, b, ..] if is_like(b) => self.multiply_run::<V, SHARED, 2>(vectors, slices, row),
+                    _ => self.multiply_run::<V, SHARED, 1>(vectors, slices, row),
+                }
+            };
+            (slices, row) = (&slices[done..], row + done * T::PER_LINE);
+        }
+    }
+
+    /// Multiplies the first `N` slices, which have the same terms, and gives `N`.
+    #[inline(always)]
+    unsafe fn multiply_run<V: Vector, const SHARED: bool, const N: usize>(
         &self,
-        Vectors { x, y, streamed, plain }: Vectors<T>,
-        rows: Range<usize>,
-    ) {
-        let slices = &self.slices[rows.start / T::PER_LINE..rows.end.div_ceil(T::PER_LINE)];
-        for (number, &Slice { terms, base }) in slices.iter().enumerate() {
-            let row = rows.start + number * T::PER_LINE;
-            // SAFETY: the caller's contract. Masks name only the matrix's entries, and every line of values exists.
-            unsafe {
-                if terms == Span::IRREGULAR {
-                    plain(row..rows.end.min(row + T::PER_LINE));
-                    continue;
+        vectors: Vectors<T>,
+        slices: &[Slice],
+        row: usize,
+    ) -> usize {
+        let (x, y, Span { first, len }) = (vectors.x.wrapping_add(row), vectors.y.wrapping_add(row), slices[0].terms);
+        // SAFETY: the caller's contract. Masks name only the matrix's entries, and every line of values exists.
+        unsafe {
+            let terms = std::slice::from_raw_parts(self.terms.as_ptr().add(first as usize), len as usize);
+            let values = self.values.as_ptr().add(slices[0].base as usize * T::PER_LINE);
+            let apart = if SHARED || N == 1 { 0 } else { (slices[1].base - slices[0].base) as usize * T::PER_LINE };
+            // Own lines are one stream, asked for in order. Whole diagonals are many, which must not crowd the cache.
+            let (spread, ahead) =
+                if self.keeping == Keeping::Own { (N as isize, 48 * T::PER_LINE) } else { (1, 8 * T::PER_LINE) };
+            let mut sums = [Sum::<V, T>::zero(); N];
+            for &Term { diagonal: Diagonal { offset, mask }, at } in terms {
+                let (later, values, x) = (
+                    values.wrapping_offset(spread * at).wrapping_add(ahead),
+                    values.offset(at),
+                    x.wrapping_offset(offset as isize),
+                );
+                for (number, sum) in sums.iter_mut().enumerate() {
+                    if !SHARED && vectors.is_large {
+                        prefetch_near(later.wrapping_add(number * T::PER_LINE));
+                    }
+                    *sum = sum.with(
+                        Line::load(values.add(number * apart)),
+                        Line::load_where(x.wrapping_add(number * T::PER_LINE), mask),
+                    );
                 }
-                let (values, x) = (self.values.as_ptr().add(base as usize * T::PER_LINE), x.wrapping_add(row));
-                let terms =
-                    std::slice::from_raw_parts(self.terms.as_ptr().add(terms.first as usize), terms.len as usize);
-                let (mut sums, (pairs, odd)) = ([Sum::<V, T>::zero(); 2], terms.as_chunks::<2>());
-                macro_rules! add {
-                    ($sum:expr, $term:expr) => {
-                        let Term { diagonal: Diagonal { offset, mask }, at } = $term;
-                        if FETCH {
-                            prefetch_ahead(values.offset(at));
-                        }
-                        $sum = $sum.with(
-                            Line::load(values.offset(at)),
-                            Line::load_where(x.wrapping_offset(offset as isize), mask),
-                        );
-                    };
+            }
+            // The last diagonal is the first to reach a part of `x`, and the first the longest after it was used.
+            let ends = terms.first().zip(terms.last()).filter(|_| vectors.is_large);
+            for (number, sum) in sums.iter().enumerate() {
+                let (x, y) = (x.wrapping_add(number * T::PER_LINE), y.add(number * T::PER_LINE));
+                if let Some((first, last)) = ends {
+                    prefetch_ahead(x.wrapping_offset(first.diagonal.offset as isize));
+                    prefetch_ahead(x.wrapping_offset(last.diagonal.offset as isize));
                 }
-                for pair in pairs {
-                    add!(sums[0], pair[0]);
-                    add!(sums[1], pair[1]);
-                }
-                if let [last] = *odd {
-                    add!(sums[0], last);
-                }
-                let total = sums[0].finish().plus(sums[1].finish());
-                if streamed { total.stream(y.add(row)) } else { total.store(y.wrapping_add(row)) }
+                if vectors.streamed { sum.finish().stream(y) } else { sum.finish().store(y) }
             }
         }
+        N
     }
 }
 
@@ -148,7 +178,7 @@ impl<T: Number, I: Index> Storage<T, I> for Diagonals<T> {
             }
             _ => in_order(csr.rows, T::PER_LINE),
         };
-        Pieces::new(ranges, |rows| csr.span(rows).len())
+        Pieces::new(ranges, 0.08, |rows| csr.span(rows).len())
     }
 
     fn renewed(&self, cpu: &Cpu, csr: &Csr<T, I>, _: Rectangle) -> Result<Chosen<T, I>> {
@@ -294,12 +324,11 @@ impl<T: Number, I: Index> Filler<'_, T, I> {
             });
             let checked = all(self.cpu, self.tasks, &|task| {
                 let mut room = lines_for_a_slice();
-                let matches = self.slices_of(task).all(|slice| {
+                self.slices_of(task).all(|slice| {
                     let lines = self.lines(slice, &mut room).zip(&terms[self.shapes.slices[slice].range()]);
                     let mut below = lines.take_while(|((diagonal, _), _)| diagonal.offset < 0);
                     below.all(|((_, values), term)| same_bits(&values[..line], shared.view(line_at(slice, term.at))))
-                });
-                matches
+                })
             });
             (values, checked)
         };

@@ -5,6 +5,7 @@
 
 mod blocked;
 mod diagonals;
+mod mirror;
 mod panels;
 mod pieces;
 mod shapes;
@@ -57,6 +58,8 @@ struct Vectors<'a, T> {
     x: *const T,
     y: *mut T,
     streamed: bool,
+    /// Whether the operands are beyond a core's own caches, so that prefetching pays.
+    is_large: bool,
     /// Computes rows that were left to the matrix as it was given.
     plain: &'a dyn Fn(Range<usize>),
 }
@@ -67,7 +70,8 @@ unsafe fn with_vectors_of<T: Number, I: Index>(isa: Isa, operands: Operands<T, I
     let (x, y) = (operands.x.row(0).cast_const(), operands.y.row(0));
     // SAFETY: the caller's contract.
     let plain = |rows| unsafe { rows::multiply(isa, operands.csr, rows, x, y) };
-    kernel(Vectors { x, y, streamed: operands.streamed, plain: &plain });
+    let is_large = size_of_val(operands.csr.values) >= 2 * HALVED_FROM_BYTES;
+    kernel(Vectors { x, y, is_large, streamed: operands.streamed, plain: &plain });
 }
 
 /// A storage, or `None` if it does not suit.
@@ -92,7 +96,7 @@ pub unsafe fn choose<T: Number, I: Index>(cpu: &Cpu, study: &Study<'_>) -> Resul
         _ if csr.values.is_empty() || csr.values.len().max(csr.rows).max(csr.cols) > i32::MAX as usize => None,
         _ if block.len() > 1 => Blocked::find(cpu, csr, block)?,
         _ => {
-            let finders = [Diagonals::find, Blocked::find, Panels::find, Sliced::find];
+            let finders = [Blocked::find_large, Diagonals::find, Blocked::find, Panels::find, Sliced::find];
             finders.into_iter().find_map(|find| find(cpu, csr, block).transpose()).transpose()?
         }
     };

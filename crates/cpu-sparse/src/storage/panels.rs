@@ -135,7 +135,7 @@ impl<T: Number, I: Index> Storage<T, I> for Panels<T> {
     }
 
     fn pieces(&self, csr: &Csr<T, I>) -> Pieces {
-        Pieces::new(self.panels.iter().map(|panel| panel.rows.clone()), |rows| csr.span(rows).len())
+        Pieces::new(self.panels.iter().map(|panel| panel.rows.clone()), 1.0, |rows| csr.span(rows).len())
     }
 
     fn renewed(&self, cpu: &Cpu, csr: &Csr<T, I>, _: Rectangle) -> Result<Chosen<T, I>> {

@@ -15,10 +15,17 @@ pub struct Pieces {
     /// For each, the work of all before it and half its own.
     middles: Vec<usize>,
     work: usize,
+    /// A guess at the nanoseconds that one core needs for them all.
+    pub cost: f64,
 }
 
 impl Pieces {
-    pub fn new(ranges: impl IntoIterator<Item = Range<usize>>, work: impl Fn(Range<usize>) -> usize) -> Self {
+    /// `work` counts the entries of a range, each of which takes about `nanoseconds`.
+    pub fn new(
+        ranges: impl IntoIterator<Item = Range<usize>>,
+        nanoseconds: f64,
+        work: impl Fn(Range<usize>) -> usize,
+    ) -> Self {
         let mut pieces = Self::default();
         for rows in ranges.into_iter().filter(|rows| !rows.is_empty()) {
             let own = work(rows.clone()) + 3 * rows.len();
@@ -26,7 +33,7 @@ impl Pieces {
             pieces.work += own;
             pieces.ranges.push(rows);
         }
-        pieces
+        Self { cost: pieces.work as f64 * nanoseconds, ..pieces }
     }
 
     /// The pieces of one task.
@@ -35,6 +42,10 @@ impl Pieces {
         let work = part_of(self.work, tasks, task);
         let [start, end] = [work.start, work.end].map(|work| self.middles.partition_point(|&middle| middle < work));
         self.ranges[start..end].iter().cloned()
+    }
+
+    pub fn len(&self) -> usize {
+        self.ranges.len()
     }
 
     pub fn bytes(&self) -> usize {

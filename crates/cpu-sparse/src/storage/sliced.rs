@@ -9,7 +9,7 @@ use std::sync::Arc;
 use polykern_core::Result;
 use polykern_cpu_dense::memory::Buffer;
 use polykern_cpu_dense::{Cpu, part_of};
-use polykern_simd::{Isa, Vector, prefetch_ahead};
+use polykern_simd::{Isa, Vector, prefetch, prefetch_ahead};
 use polykern_sparse::{Csr, Index, Pattern};
 
 use super::pieces::{Pieces, in_order};
@@ -17,7 +17,7 @@ use super::{Chosen, Storage, Vectors, uniform_value, with_vectors_of};
 use crate::block::Rectangle;
 use crate::line::{Line, Number, Sum};
 use crate::product::Operands;
-use crate::sharing::{Shared, each, room, tasks_for};
+use crate::sharing::{Shared, each, room, samples, tasks_for};
 
 /// A row's place in its window fits a byte, and so does its length in a slice.
 const WINDOW: usize = 256;
@@ -66,6 +66,8 @@ struct Layout {
     /// The entries in slices, and of those the ones with 16-bit offsets.
     sliced: usize,
     narrow: usize,
+    /// How far beyond a row `x` is asked for: past where most rows reach.
+    reach: isize,
 }
 
 fn rows_of(window: usize, rows: usize) -> Range<usize> {
@@ -135,8 +137,15 @@ impl Layout {
                     windows[window].word + slices.iter().map(|slice| slice.words::<T>()).sum::<usize>();
             }
             let (words, all_words) = room::<u16>(windows[count].word)?;
-            let layout =
-                Self { windows, order, slices, words, sliced: sliced * T::PER_LINE, narrow: narrow * T::PER_LINE };
+            let layout = Self {
+                windows,
+                order,
+                slices,
+                words,
+                sliced: sliced * T::PER_LINE,
+                narrow: narrow * T::PER_LINE,
+                reach: reach(pattern),
+            };
             each_window(cpu, pattern, |window| {
                 let mut words = all_words.part(layout.windows[window].word..layout.windows[window + 1].word);
                 for (slice, places) in layout.slices_of::<T>(window) {
@@ -159,6 +168,11 @@ impl Layout {
         let places = &self.order[rows_of(window, self.order.len())][self.windows[window].alone..];
         self.slices[window * (WINDOW / T::PER_LINE)..].iter().copied().zip(places.chunks(T::PER_LINE))
     }
+}
+
+fn reach<I: Index>(pattern: &Pattern<I>) -> isize {
+    let reach = |row: usize| pattern.columns(row).last().map_or(0, |col| col.get() as isize - row as isize);
+    samples(pattern.rows, 32).map(reach).max().unwrap_or(0).min(1 << 16) + 2 * WINDOW as isize
 }
 
 fn each_window<I: Index>(cpu: &Cpu, pattern: &Pattern<I>, work: impl Fn(usize) + Sync) {
@@ -236,7 +250,7 @@ impl<T: Number> Sliced<T> {
     }
 
     #[inline(always)]
-    unsafe fn multiply_window<V: Vector>(&self, Vectors { x, y, plain, .. }: Vectors<T>, window: usize) {
+    unsafe fn multiply_window<V: Vector>(&self, Vectors { x, y, plain, is_large, .. }: Vectors<T>, window: usize) {
         let (layout, first) = (&*self.layout, window * WINDOW);
         let (y, Window { alone, word, line }) = (y.wrapping_add(first), layout.windows[window]);
         // One value is kept as one line of it, which is read again and again.
@@ -248,19 +262,30 @@ impl<T: Number> Sliced<T> {
                 plain(first + place..first + place + 1);
             }
             let mut words = layout.words.as_ptr().add(word);
-            for (slice, places) in layout.slices_of::<T>(window) {
-                let x = x.add(slice.base as usize);
+            let (places, mut slices) = (
+                &layout.order[rows_of(window, layout.order.len())],
+                layout.slices.as_ptr().add(window * WINDOW / T::PER_LINE),
+            );
+            let mut at = alone;
+            while at < places.len() {
+                let slice = *slices;
+                if is_large {
+                    prefetch_ahead(y.wrapping_add(at));
+                    prefetch(x.wrapping_add(first + at).wrapping_offset(layout.reach));
+                }
                 let sums = match slice.is_wide {
-                    true => slice_sums::<V, T, u32>(slice, words, x, values, step),
-                    false => slice_sums::<V, T, u16>(slice, words, x, values, step),
+                    true => slice_sums::<V, T, u32>(slice, words, x.add(slice.base as usize), values, step),
+                    false => slice_sums::<V, T, u16>(slice, words, x.add(slice.base as usize), values, step),
                 };
                 (words, values) = (words.add(slice.words::<T>()), values.add(usize::from(slice.longest) * step));
                 let sums = sums.values();
-                if places.len() == T::PER_LINE {
-                    (0..T::PER_LINE).for_each(|at| y.add(places[at].into()).write(sums[at]));
-                } else {
-                    places.iter().zip(sums).for_each(|(&place, sum)| y.add(place.into()).write(sum));
+                for (number, &sum) in sums[..T::PER_LINE].iter().enumerate() {
+                    // The last slice may have fewer rows.
+                    if at + T::PER_LINE <= places.len() || at + number < places.len() {
+                        y.add((*places.get_unchecked(at + number)).into()).write(sum);
+                    }
                 }
+                (slices, at) = (slices.add(1), at + T::PER_LINE);
             }
         }
     }
@@ -285,6 +310,7 @@ unsafe fn slice_sums<V: Vector, T: Number, O: Copy + Into<u32>>(
                     |place| *x.add(offsets.add(place).read_unaligned().into() as usize),
                 );
                 prefetch_ahead(values);
+                prefetch_ahead(offsets);
                 sum = sum.with(Line::load(values), $masked);
                 (offsets, values) = (offsets.add(T::PER_LINE), values.add(step));
             };
@@ -319,7 +345,7 @@ impl<T: Number, I: Index> Storage<T, I> for Sliced<T> {
     }
 
     fn pieces(&self, csr: &Csr<T, I>) -> Pieces {
-        Pieces::new(in_order(csr.rows, WINDOW), |rows| csr.span(rows).len())
+        Pieces::new(in_order(csr.rows, WINDOW), 0.25, |rows| csr.span(rows).len())
     }
 
     fn renewed(&self, cpu: &Cpu, csr: &Csr<T, I>, _: Rectangle) -> Result<Chosen<T, I>> {

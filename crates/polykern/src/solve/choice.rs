@@ -14,6 +14,18 @@ pub struct Attempt<'a> {
     pub preconditioners: Vec<Preconditioner<'a>>,
 }
 
+/// Refuses a matrix that has fewer entries than rows, before any vector is made for it.
+pub fn check_enough_entries(matrix: &Matrix<'_>) -> Result<()> {
+    if matrix.nnz() >= matrix.shape()[0] {
+        return Ok(());
+    }
+    let listed = matrix.to_device(&crate::Device::cpu()?)?.to_coo()?.with_index_type(crate::DType::U64)?;
+    let mut rows = listed.rows().map_or(Ok(Vec::new()), |rows| rows.to_vec::<u64>())?;
+    rows.dedup();
+    let empty = rows.iter().zip(0..).take_while(|&(&row, number)| row == number).count();
+    Err(error!(Singular, "the matrix is singular: row {empty} is all zeros"))
+}
+
 pub struct Chooser<'m, 'a> {
     matrix: &'m Matrix<'a>,
     diagonal: Tensor,
@@ -136,7 +148,7 @@ impl<'m, 'a> Chooser<'m, 'a> {
                 if self.is_uniform && self.is_positive {
                     return Ok(Inverse::Identity);
                 }
-                Inverse::Scaling(crate::map(&(Expr::from(1) / Expr::input(0)), &[&self.diagonal])?)
+                Inverse::Scaling(crate::map(&(Expr::from(1) / Expr::input(0)), &[&self.diagonal])?.into())
             }
             Preconditioner::Ilu0 => Inverse::Owned(Box::new(Ilu0::new(self.matrix)?)),
             Preconditioner::Ic0 => {

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use polykern_core::{DType, Result, ensure, error};
 
-use super::choice::{Attempt, Chooser};
+use super::choice::{Attempt, Chooser, check_enough_entries};
 use super::restarts::Solution;
 use super::space::{Inverse, Space};
 use super::{LinearOperator, Report, Stop};
@@ -139,10 +139,16 @@ impl<'a> Solver<'a> {
             ensure!(n == cols, Shape, "expected a square matrix, got one of {n} by {cols}");
             ensure!(b.shape() == [n], Shape, "expected b to have {n} elements, as the matrix has rows, got {b:?}");
             ensure!(b.dtype() == a.dtype(), Type, "expected b to be {}, as the matrix is, got {b:?}", a.dtype());
+            check_enough_entries(a)?;
             let (space, a) = (self.space(a.device(), b)?, a.planned()?);
             let (chooser, mut solution) = (Chooser::new(&a)?, Solution::start(self, &space, &a, b)?);
             for Attempt { method, preconditioners } in chooser.attempts(self)? {
                 let Some((name, inverse)) = chooser.first_usable(&preconditioners, &mut solution)? else { continue };
+                if solution.report.iterations > 0
+                    && (method, name) == (solution.report.method, solution.report.preconditioner)
+                {
+                    continue;
+                }
                 solution.improve(method, name, &inverse)?;
                 if solution.is_final() {
                     break;

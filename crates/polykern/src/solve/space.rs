@@ -107,7 +107,7 @@ impl<O: Operator> Step<O> {
 pub enum Inverse<'a> {
     Identity,
     /// The factor for each element.
-    Scaling(Tensor),
+    Scaling(Box<Tensor>),
     Borrowed(&'a dyn LinearOperator),
     Owned(Box<dyn LinearOperator + 'a>),
 }

@@ -8,6 +8,7 @@ use polykern_core::{DType, Result};
 use super::Array;
 use super::prepared::Prepared;
 use super::rows::Rows;
+use crate::plan::Compiled;
 use crate::{Device, TensorRef};
 
 /// How a [`Matrix`] is stored.
@@ -52,6 +53,8 @@ pub(super) struct Stored<'a> {
     pub plans: [Option<Arc<Prepared<'a>>>; 2],
     /// ...and otherwise compressed rows, once a product has needed them.
     pub converted: [OnceLock<Rows<'static>>; 2],
+    /// The kernels of the first plain product with each. Most matrices never see other layouts, and are spared a look-up.
+    pub usual: [OnceLock<Arc<Compiled>>; 2],
 }
 
 #[derive(Clone)]
@@ -85,7 +88,7 @@ pub(super) struct Padded<'a> {
 
 impl<'a> From<Layout<'a>> for Matrix<'a> {
     fn from(layout: Layout<'a>) -> Self {
-        let stored = Stored { layout, plans: [None, None], converted: Default::default() };
+        let stored = Stored { layout, plans: [None, None], converted: Default::default(), usual: Default::default() };
         Self { stored: Arc::new(stored), transposed: false }
     }
 }

@@ -1,6 +1,6 @@
 //! Products of a sparse matrix with a dense vector or matrix.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use polykern_core::primitive::sparse::{Purpose, SparseProduct};
 use polykern_core::primitive::{self, Operand};
@@ -78,19 +78,30 @@ impl Product {
 
     fn launch(&self, target: Target<'_>, y: &mut TensorRef, a: &Matrix<'_>, inputs: &[&TensorRef]) -> Result<()> {
         let (device, plan) = (a.device(), a.plan());
+        // Scattering suits only a vector, and a device of many threads could do it only with atomics.
+        let scatters = || device.info().host_memory && inputs.first().is_some_and(|x| x.rank() == 1);
         let (rows, transposed) = match (plan, a.layout()) {
             (Some(plan), _) => (&plan.rows, false),
-            // A device of many threads could only scatter with atomics, which would not give the same bits each time.
-            (None, Layout::Compressed(rows)) if !a.transposed || device.info().host_memory => (rows, a.transposed),
+            (None, Layout::Compressed(rows)) if !a.transposed || scatters() => (rows, a.transposed),
             (None, _) => (a.converted()?, false),
         };
-        let (rows, analysis) = (rows.for_target(target)?, plan.and_then(|plan| plan.analysis.clone()));
-        let mut operands: SmallVec<[&TensorRef; 8]> = rows.arrays().into_iter().collect();
+        let (rows, analysis) = (rows.for_target(target)?, plan.and_then(|plan| plan.analysis.as_ref()));
+        let mut operands: SmallVec<[&TensorRef; 8]> = SmallVec::from_slice(&rows.arrays());
         operands.extend(plan.filter(|_| analysis.is_some()).map(|plan| &*plan.table));
         operands.extend_from_slice(inputs);
-        let multiply = Multiply { finish: self.finish.clone(), shape: rows.shape, transposed, analysis };
-        let (plans, outputs) = (plan.map_or(device.plans(), |plan| &plan.plans), &mut [y]);
-        plans.get(&multiply, device, Some(outputs), &operands)?.run_checked(target, outputs, &operands)
+        let outputs = &mut [y];
+        let usual = (self.finish == Finish::NOTHING).then(|| &a.stored.usual[usize::from(a.transposed)]);
+        if let Some(kernels) = usual.and_then(OnceLock::get).filter(|kernels| kernels.fits(Some(outputs), &operands)) {
+            return kernels.run_checked(target, outputs, &operands);
+        }
+        let multiply =
+            Multiply { finish: self.finish.clone(), shape: rows.shape, transposed, analysis: analysis.cloned() };
+        let kernels =
+            plan.map_or(device.plans(), |plan| &plan.plans).get(&multiply, device, Some(outputs), &operands)?;
+        if let Some(usual) = usual {
+            usual.get_or_init(|| kernels.clone());
+        }
+        kernels.run_checked(target, outputs, &operands)
     }
 }
 
@@ -173,7 +184,7 @@ impl Lower for Multiply {
 impl<'a> Matrix<'a> {
     /// The product with a dense vector or matrix. See [`Product`].
     ///
-    /// CSR and BSR are used as they are, and on the CPU so are their transposes. Any other matrix makes a CSR copy of
+    /// CSR and BSR are used as they are, and on the CPU so are their transposes, for a vector. Any other matrix makes a CSR copy of
     /// itself at its first product, and keeps it.
     pub fn dot(&self, x: &TensorRef) -> Result<Tensor> {
         Product::new().call(self, &[x])
@@ -195,7 +206,8 @@ impl<'a> Matrix<'a> {
         let mut plans = self.stored.plans.clone();
         let plan = Prepared::new(self.as_rows()?.canonical()?, Purpose::Product, earlier);
         plans[usize::from(self.transposed)] = Some(Arc::new(plan.map_err(|error| error.within("plan"))?));
-        let stored = Stored { layout: self.layout().clone(), plans, converted: Default::default() };
+        let stored =
+            Stored { layout: self.layout().clone(), plans, converted: Default::default(), usual: Default::default() };
         Ok(Self { stored: Arc::new(stored), transposed: self.transposed })
     }
 
