@@ -61,7 +61,12 @@ pub use polykern_cpu::{CpuOptions, Isa};
 pub use runtime::{BackendStatus, Device, Event, Recording, Stream, backends, device_count, register_backend};
 pub use tensor::{Tensor, TensorRef, View, ViewMut};
 
-/// Runs the README's example as a test.
+/// Runs the README's examples as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 struct Readme;
+
+/// And that of the page on sparse matrices.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/sparse.md")]
+struct SparsePage;

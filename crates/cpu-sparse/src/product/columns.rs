@@ -270,12 +270,13 @@ pub unsafe fn multiply<T: Number, I: Index>(isa: Isa, operands: Operands<T, I>, 
         });
         if csr.cols * block.cols > u32::LIMIT {
             // SAFETY: the caller's contract, and the indices are valid.
-            let sums = unsafe { std::slice::from_raw_parts_mut(y.row(row), y.cols) };
-            sums.fill(T::ZERO);
-            // SAFETY: as above.
-            terms.for_each(|(source, factor)| {
-                sums.iter_mut().enumerate().for_each(|(col, sum)| *sum += factor * unsafe { *x.row(source).add(col) })
-            });
+            unsafe {
+                let sums = std::slice::from_raw_parts_mut(y.row(row), y.cols);
+                sums.fill(T::ZERO);
+                for (source, factor) in terms {
+                    sums.iter_mut().enumerate().for_each(|(col, sum)| *sum += factor * *x.row(source).add(col));
+                }
+            }
             continue;
         }
         terms.for_each(|(source, factor)| {
