@@ -1,8 +1,10 @@
 //! Primitives that make a new pattern.
 
 mod arrange;
+mod column_set;
 mod convert;
 mod matmul;
+mod row_sort;
 mod sum;
 
 use std::ops::Range;

@@ -24,6 +24,9 @@ pub const WATCHED_CHUNKS: usize = 64;
 /// What it costs to hear of another thread's progress, in units of one entry's work.
 const LATENCY: usize = 600;
 
+/// Where the chunks are cut at no good places, threads gain only once they spend their time waiting for memory.
+const EVENLY_SHARED_FROM: usize = 1 << 20;
+
 /// A distance between rows, or a row's length.
 pub trait Word: Copy + Send + Sync {
     fn of(number: isize) -> Self;
@@ -136,6 +139,8 @@ struct Sequence<'a, I: Copy> {
     order: Buffer<u32>,
     /// Each step's group within its chunk.
     groups: Buffer<u32>,
+    /// Whether chunks may have to wait for each other.
+    has_needs: bool,
 }
 
 impl Layout {
@@ -163,14 +168,16 @@ impl Layout {
         let mut entries_before = vec![0];
         sizes.iter().for_each(|(entries, _)| entries_before.push(entries_before[entries_before.len() - 1] + entries));
 
-        let sequence = Sequence { steps, starts, order, groups };
+        let may_share =
+            cpu.pool.threads() > 1 && (cut != Cut::Evenly || entries_before[sizes.len()] >= EVENLY_SHARED_FROM);
+        let sequence = Sequence { steps, starts, order, groups, has_needs: may_share && cut != Cut::Apart };
         const { assert!(2 * LARGEST_WINDOW <= 1 << 15, "the step from one window to the next fits a narrow word") };
         let (chunks, words) = match sizes.iter().all(|&(_, farthest)| farthest <= i16::MAX as usize) {
             true => sequence.pack(cpu, &entries_before, Words::Narrow)?,
             false => sequence.pack(cpu, &entries_before, Words::Wide)?,
         };
         let threads = cpu.pool.threads().min(chunks.len());
-        let threads = if 5 * duration(&chunks, threads) <= 4 * duration(&chunks, 1) { threads } else { 1 };
+        let threads = if may_share && 5 * duration(&chunks, threads) <= 4 * duration(&chunks, 1) { threads } else { 1 };
         Ok(Self { entries: entries_before[chunks.len()], chunks, words, threads, cut, chains })
     }
 }
@@ -216,6 +223,9 @@ impl<I: Index> Sequence<'_, I> {
             let mut work = 4 * group.len();
             for &step in group {
                 work += steps.entries(step as usize).len();
+                if !self.has_needs {
+                    continue;
+                }
                 let mut other = watched.len() - 1;
                 steps.each_need(step as usize, |step| {
                     if (watched[0]..starts[chunk]).contains(&step) {
@@ -240,8 +250,11 @@ impl<I: Index> Sequence<'_, I> {
 
 #[inline(always)]
 fn copy_nearest_last<A: Copy, B>(to: &mut [B], from: &[A], is_lower: bool, convert: impl Fn(A) -> B) {
-    let last = from.len().wrapping_sub(1);
-    to.iter_mut().enumerate().for_each(|(at, to)| *to = convert(from[if is_lower { at } else { last - at }]));
+    if is_lower {
+        to.iter_mut().zip(from).for_each(|(to, &from)| *to = convert(from));
+    } else {
+        to.iter_mut().zip(from.iter().rev()).for_each(|(to, &from)| *to = convert(from));
+    }
 }
 
 impl Chunk {

@@ -6,19 +6,21 @@ use polykern_core::Result;
 use polykern_core::backend::{Address, Kernel, Queue};
 use polykern_core::primitive::sparse::TriangularSolve;
 use polykern_cpu_dense::Cpu;
-use polykern_simd::{Isa, prefetch, prefetch_ahead};
+use polykern_simd::{Isa, Vector, prefetch, prefetch_ahead};
 use polykern_sparse::{Csr, Index};
 
 use super::pipeline;
 use super::schedule::{Schedule, WATCHED_CHUNKS, Word, with_words};
 use crate::direct;
-use crate::line::Number;
+use crate::line::{Line, Number, Sum};
 use crate::product::columns::{Prefetch, Terms, combine};
 use crate::sharing::Dense;
 
 const PREFETCHED_FROM_BYTES: usize = 2 << 20;
 /// The vectors are asked for beyond the window that rows are reordered in.
 const ROWS_AHEAD: isize = 768;
+
+const NEAREST: usize = 2;
 
 pub fn plan(cpu: &Arc<Cpu>, solve: &TriangularSolve) -> Box<dyn Kernel> {
     let scheduled = polykern_sparse::with_value!(solve.output.dtype(), T => {
@@ -88,7 +90,7 @@ impl<T: Number, W: Word> Cursor<T, W> {
     }
 
     #[inline(always)]
-    unsafe fn solve_vector<const FETCH: bool>(&mut self, rows: usize, x: *mut T, b: *const T, ahead: isize) {
+    unsafe fn solve_vector<V: Vector, const FETCH: bool>(&mut self, rows: usize, x: *mut T, b: *const T, ahead: isize) {
         for _ in 0..rows {
             // SAFETY: the caller vouches for the rows, and that all which they need is finished.
             unsafe {
@@ -104,19 +106,26 @@ impl<T: Number, W: Word> Cursor<T, W> {
                     // The farthest column was most likely written by another core.
                     prefetch(x.wrapping_offset(ahead + if len > 0 { (*distances).get() } else { 0 }));
                 }
-                if len > 4 {
-                    let mut other = T::ZERO;
-                    while at + 4 < len {
+                // The nearest terms come last and one by one, so that the sum across a line never waits for the last row.
+                if len >= T::PER_LINE + NEAREST {
+                    let mut far = Sum::<V, T>::zero();
+                    while at + T::PER_LINE + NEAREST <= len {
                         if FETCH {
-                            prefetch_ahead(values.add(at + 4));
+                            prefetch_ahead(values.add(at + T::PER_LINE));
                         }
-                        sum -= term(at) + term(at + 1);
-                        other += term(at + 2) + term(at + 3);
-                        at += 4;
+                        let known = Line::gather(
+                            #[inline(always)]
+                            |place| *x.offset((*distances.add(at + place)).get()),
+                        );
+                        (far, at) = (far.with(Line::load(values.add(at)), known), at + T::PER_LINE);
                     }
-                    sum -= other;
+                    sum -= far.finish().total(T::PER_LINE);
                 }
-                for _ in 0..4 {
+                while at + 3 < len {
+                    sum -= term(at) + term(at + 1);
+                    at += 2;
+                }
+                for _ in 0..3 {
                     if at < len {
                         sum -= term(at);
                         at += 1;
@@ -127,6 +136,7 @@ impl<T: Number, W: Word> Cursor<T, W> {
         }
     }
 
+    #[inline(never)]
     unsafe fn solve_columns(&mut self, isa: Isa, rows: usize, x: Dense<T>, b: Dense<T>) {
         let (mut sources, mut sums) = (Vec::new(), vec![T::ZERO; x.cols]);
         for _ in 0..rows {
@@ -163,13 +173,17 @@ impl<T: Number> Scheduled<T> {
                 for ((group, needs), done) in chunk.groups().zip(1..) {
                     chunk.needs[needs].iter().for_each(|&(other, groups)| _ = turn.wait(other, groups));
                     // SAFETY: the caller vouches for the launch, and what the group needs has been waited for.
-                    unsafe {
-                        match x.cols {
-                            1 if is_large => cursor.solve_vector::<true>(group.rows, x.row(0), b.row(0), ahead),
-                            1 => cursor.solve_vector::<false>(group.rows, x.row(0), b.row(0), ahead),
-                            _ => cursor.solve_columns(isa, group.rows, x, b),
-                        }
-                    }
+                    cursor = unsafe {
+                        let (rows, to, from) = (group.rows, x.row(0), b.row(0));
+                        on_vectors!(isa, T, V => {
+                            match x.cols {
+                                1 if is_large => cursor.solve_vector::<V!(), true>(rows, to, from, ahead),
+                                1 => cursor.solve_vector::<V!(), false>(rows, to, from, ahead),
+                                _ => cursor.solve_columns(isa, rows, x, b),
+                            }
+                            cursor
+                        })
+                    };
                     turn.publish(done);
                 }
             }

@@ -4,12 +4,14 @@
 //! both where a matrix has some structure, and says so if it has not. None changes a value, or lets padding meet `x`.
 
 mod blocked;
+mod coefficients;
 mod diagonals;
 mod mirror;
 mod panels;
 mod pieces;
 mod shapes;
 mod sliced;
+mod windows;
 
 use std::any::Any;
 use std::fmt;

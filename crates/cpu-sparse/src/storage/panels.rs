@@ -8,7 +8,7 @@ use std::ops::Range;
 use polykern_core::Result;
 use polykern_cpu_dense::Cpu;
 use polykern_cpu_dense::memory::Buffer;
-use polykern_simd::{Isa, prefetch_ahead};
+use polykern_simd::{Isa, prefetch_ahead, prefetch_near};
 use polykern_sparse::{Csr, Index, Pattern};
 
 use super::pieces::Pieces;
@@ -19,7 +19,7 @@ use crate::product::Operands;
 use crate::sharing::{collect, room, samples};
 
 /// A panel's part of `y`, and the part of `x` around a row that counts as near.
-const PANEL_BYTES: usize = 256 << 10;
+const PANEL_BYTES: usize = 384 << 10;
 const NEAR_BYTES: usize = 1 << 20;
 /// Panels pay once this share of the loads of `x` would be of a new line that is not near.
 const LEAST_SCATTERED: f64 = 0.25;
@@ -28,6 +28,8 @@ const FEWEST_PANELS: usize = 16;
 const TILE: usize = 1 << 16;
 /// Entries are sorted only into buckets of columns, at most this many.
 const MOST_BUCKETS: usize = 1 << 14;
+
+const ENTRIES_AHEAD: usize = 128;
 
 struct Panel {
     rows: Range<usize>,
@@ -70,7 +72,7 @@ impl<T: Number> Panels<T> {
     }
 
     fn fill<I: Index>(cpu: &Cpu, csr: &Csr<T, I>, scattered: f64) -> Result<Chosen<T, I>> {
-        let (uniform, tallest) = (uniform_value(cpu, csr), PANEL_BYTES / size_of::<T>());
+        let (uniform, tallest) = (uniform_value(cpu, csr), (PANEL_BYTES / size_of::<T>()).min(TILE));
         let shares = (0..FEWEST_PANELS).map(|share| csr.share(FEWEST_PANELS, share));
         let cut = |rows: Range<usize>| {
             polykern_cpu_dense::pieces_of(rows.clone(), rows.len().div_ceil(rows.len().div_ceil(tallest).max(1)))
@@ -116,6 +118,10 @@ impl<T: Number> Panels<T> {
         while entry + 8 <= entries.end {
             prefetch_ahead(self.places.as_ptr().wrapping_add(entry));
             prefetch_ahead(self.values.as_ptr().wrapping_add(entry));
+            // A panel skips too many lines of `x` for the processor to see a stream.
+            for later in self.places.get(entry + ENTRIES_AHEAD..entry + ENTRIES_AHEAD + 8).unwrap_or_default() {
+                prefetch_near(x.wrapping_add(later[1].into()));
+            }
             (entry..entry + 8).for_each(add);
             entry += 8;
         }
