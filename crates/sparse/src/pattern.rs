@@ -158,12 +158,13 @@ impl<T: Value, I: Index> Csr<'_, T, I> {
                 while mirror < end && self.indices[mirror].get() < row && is_zero(mirror) {
                     mirror += 1;
                 }
+                unmatched[col] = I::of(mirror);
                 if mirror == end || self.indices[mirror].get() != row {
                     return is_zero(entry);
                 }
                 unmatched[col] = I::of(mirror + 1);
                 let (value, mirrored) = (self.values[entry], self.values[mirror].conj());
-                value == mirrored || (value - mirrored).magnitude() <= tolerance * value.magnitude()
+                value == mirrored || (value - mirrored).magnitude() / value.magnitude() <= tolerance
             })
         })
     }

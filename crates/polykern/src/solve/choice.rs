@@ -43,7 +43,7 @@ impl<'m, 'a> Chooser<'m, 'a> {
             let elements = copy.as_deref().map_or_else(|| diagonal.as_slice::<T>(), Ok)?;
             let is_positive = elements.iter().all(|element| element.real() > 0.0);
             let first_zero = if is_positive { None } else { elements.iter().position(|&element| element == Value::of(0.0)) };
-            (first_zero, is_positive, elements.iter().all(|element| *element == elements[0]))
+            (first_zero, is_positive, elements.iter().all(|element| *element == elements[0] && (1e-4..1e4).contains(&element.real())))
         });
         let chooser = Self { matrix, diagonal, first_zero, is_positive, is_uniform };
         chooser.check_finite()?;
@@ -78,7 +78,9 @@ impl<'m, 'a> Chooser<'m, 'a> {
     pub fn attempts<'s>(&self, solver: &Solver<'s>) -> Result<Vec<Attempt<'s>>> {
         let methods = match solver.method {
             Some(method) => vec![method],
-            None if self.is_positive && self.matrix.is_hermitian()? => vec![Method::Cg, Method::GMRES],
+            None if self.is_positive && self.matrix.is_hermitian()? => {
+                vec![Method::Cg, Method::BiCgStab, Method::GMRES]
+            }
             None => vec![Method::BiCgStab, Method::GMRES],
         };
         let mut attempts = Vec::new();
@@ -87,7 +89,7 @@ impl<'m, 'a> Chooser<'m, 'a> {
             let simple = vec![Preconditioner::Jacobi, Preconditioner::None];
             let preconditioners = match solver.preconditioner {
                 Some(given) => vec![given],
-                None if attempts.is_empty() && self.products_are_cheap() => simple.clone(),
+                None if attempts.is_empty() && self.products_are_cheap(method) => simple.clone(),
                 None => [&[factored], &simple[..]].concat(),
             };
             attempts.push(Attempt { method, preconditioners });
@@ -99,11 +101,12 @@ impl<'m, 'a> Chooser<'m, 'a> {
         Ok(attempts)
     }
 
-    /// Whether the two triangular solves of a factorisation, which typically save two iterations in three, would cost more
-    /// than that. They do on a GPU, and where the plan has found so much in common that the matrix is hardly read.
-    fn products_are_cheap(&self) -> bool {
+    /// Whether the two triangular solves of a factorisation would cost more than the iterations that they save. They do on
+    /// a GPU; and in CG, where they typically save two in three, if the plan hardly has to read the matrix.
+    fn products_are_cheap(&self, method: Method) -> bool {
         let (bytes, values) = (self.matrix.plan_bytes(), self.matrix.nnz() * self.matrix.dtype().size());
-        self.first_zero.is_none() && (!self.matrix.device().info().host_memory || (1..values / 8).contains(&bytes))
+        self.first_zero.is_none()
+            && (!self.matrix.device().info().host_memory || method == Method::Cg && (1..values / 8).contains(&bytes))
     }
 
     /// The first of `choices` that meets no bad pivot, with its name. If none does, that is an error, unless an earlier
@@ -144,8 +147,8 @@ impl<'m, 'a> Chooser<'m, 'a> {
             Preconditioner::Jacobi => {
                 let row = self.first_zero.unwrap_or(0);
                 ensure!(self.first_zero.is_none(), Singular, "Jacobi: the pivot of row {row} is zero or missing");
-                // A multiple of the identity changes no iterate.
-                if self.is_uniform && self.is_positive {
+                // A multiple of the identity changes no iterate, and a moderate one is not needed to keep them in range.
+                if self.is_uniform {
                     return Ok(Inverse::Identity);
                 }
                 Inverse::Scaling(crate::map(&(Expr::from(1) / Expr::input(0)), &[&self.diagonal])?.into())

@@ -87,8 +87,7 @@ impl Iteration for Gmres<'_> {
         if self.norm < CANCELLATION * column.iter().map(Complex64::norm_sqr).sum::<f64>().sqrt() {
             column.iter_mut().zip(self.orthogonalise(step + 1)?).for_each(|(sum, more)| *sum += more);
         }
-        let precision = if space.dtype.real() == crate::DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-        self.problem.add(column, self.norm, precision);
+        self.problem.add(column, self.norm, space.precision());
         Ok(())
     }
 

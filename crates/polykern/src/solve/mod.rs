@@ -13,8 +13,8 @@
 //! ```
 //!
 //! A method runs until its own estimate of the residual is small enough. Then `b - A x` is computed, and if that denies
-//! it, the method starts again from there. So a [`Report`] gives the true residual, and the solution is the best that was
-//! checked. Failing to converge is not an error: see [`Report::stop`].
+//! it, the method starts again from there. So a [`Report`] gives the true residual. The solution is the best that was
+//! checked, or the last if CG was cut short. Failing to converge is not an error: see [`Report::stop`].
 
 mod bicgstab;
 mod cg;

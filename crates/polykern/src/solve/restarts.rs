@@ -3,14 +3,14 @@
 //! A method is always given a residual of norm 1, and finds the correction for that. So it starts from zero, and its
 //! dot products stay in range whatever the size of `b`.
 
-use polykern_core::{Result, ensure};
+use polykern_core::{Result, Scalar, ensure};
 
 use super::bicgstab::BiCgStab;
 use super::cg::Cg;
 use super::gmres::Gmres;
 use super::space::{Inverse, Space, System};
 use super::{LinearOperator, Method, Report, Solver, Stop};
-use crate::ops::Update;
+use crate::ops::{Map, Update};
 use crate::{Expr, Operator, Recording, Stream, Tensor, TensorRef};
 
 /// On a device that works in the background, the host looks at the residual once in this many iterations.
@@ -65,7 +65,8 @@ impl<'a> Solution<'a> {
     ) -> Result<Self> {
         let residual = space.device().upload(b)?;
         let b_norm = space.norm(&residual)?;
-        ensure!(b_norm.is_finite(), Argument, "expected b to be finite, but its norm is {b_norm}");
+        let (dtype, fits) = (space.dtype, Scalar::from(b_norm).cast(space.dtype.real()).to::<f64>().is_finite());
+        ensure!(fits, Argument, "expected b to be finite, and its norm to fit {dtype}, but that is {b_norm:e}");
         let report = Report {
             stop: Stop::IterationLimit,
             iterations: 0,
@@ -87,11 +88,26 @@ impl<'a> Solution<'a> {
     }
 
     /// Computes the candidate's residual, and gives its relative norm.
+    ///
+    /// The product with a huge `x`, as a singular matrix can give, is mostly rounding, and may equal `b` by luck. So a
+    /// residual that would end the solve must be confirmed by a product that rounds another way.
     fn measure_candidate(&mut self) -> Result<f64> {
-        let (stream, [product, b]) = (&self.space.stream, Expr::inputs());
-        self.matrix.apply(stream, &mut self.residual, &self.candidate)?;
-        crate::ops::Map::new(b - product).in_place().run(stream, &mut [&mut self.residual], &[self.b])?;
-        Ok(self.space.norm(&self.residual)? / self.b_norm)
+        const FACTOR: f64 = std::f64::consts::FRAC_1_SQRT_2;
+        let (space, [product, b]) = (self.space, Expr::inputs());
+        let measure = |residual: &mut Tensor, x: &Tensor, difference: Expr| {
+            self.matrix.apply(&space.stream, residual, x)?;
+            Map::new(difference).in_place().run(&space.stream, &mut [residual], &[self.b])?;
+            space.norm(residual).map(|norm| norm / self.b_norm)
+        };
+        let (first, tolerance) =
+            (measure(&mut self.residual, &self.candidate, &b - &product)?, self.solver.tolerance_for(space.dtype));
+        if first > tolerance || first.is_nan() {
+            return Ok(first);
+        }
+        let mut scaled = space.vector()?;
+        space.assign(&mut scaled, &product * FACTOR, &[&self.candidate])?;
+        let second = measure(&mut self.residual, &scaled, b - product / FACTOR)?;
+        Ok(if second <= 4.0 * tolerance + 64.0 * space.precision() { first } else { second })
     }
 
     /// Runs a method until it converges or gets no further.
@@ -167,9 +183,8 @@ impl<'a> Solution<'a> {
             }
             // The margin spares a second run when the true residual is a rounding above the estimate. Below the type's
             // precision the estimate means nothing.
-            let precision = if space.dtype.real() == crate::DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
             match fault {
-                _ if share * before <= 0.99 * tolerance || share <= precision => break None,
+                _ if share * before <= 0.99 * tolerance || share <= space.precision() => break None,
                 _ if share.is_nan() || share > MOST_GROWTH => break Some(Stop::Diverged),
                 _ if iterations >= limit => break Some(Stop::IterationLimit),
                 Some(stop) => break Some(stop),
@@ -179,7 +194,9 @@ impl<'a> Solution<'a> {
 
         space.assign(&mut self.candidate, vector * factor + x, &[iteration.solution()?, &norm, &self.x])?;
         let after = self.measure_candidate()?;
-        self.is_current = after < before;
+        // The error of CG falls at every step even while its residual rises, so a run that was cut short is progress.
+        let is_cut_short = matches!(ended, Some(Stop::IterationLimit | Stop::Cancelled)) && after.is_finite();
+        self.is_current = after < before || is_cut_short && self.report.method == Method::Cg;
         if self.is_current {
             std::mem::swap(&mut self.x, &mut self.candidate);
             self.report.residual = after;

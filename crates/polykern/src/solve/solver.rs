@@ -74,8 +74,8 @@ type Progress<'a> = &'a dyn Fn(usize, f64) -> ControlFlow<()>;
 
 /// The settings of a solve. What is not set is chosen from the matrix.
 ///
-/// A Hermitian matrix with a positive diagonal gets CG, and any other BiCGStab; if that fails, GMRES goes on from the
-/// best solution so far. The preconditioner is IC(0) or ILU(0), or Jacobi where those cost more than they save or meet a
+/// A Hermitian matrix with a positive diagonal gets CG, and any other BiCGStab; if one fails, BiCGStab or GMRES goes on
+/// from the best solution so far. The preconditioner is IC(0) or ILU(0), or Jacobi where those cost more than they save or meet a
 /// bad pivot.
 #[derive(Clone, Copy, Default)]
 pub struct Solver<'a> {

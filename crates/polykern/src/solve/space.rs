@@ -24,6 +24,11 @@ impl Space {
         self.stream.device()
     }
 
+    /// The distance from 1 to the next value.
+    pub fn precision(&self) -> f64 {
+        if self.dtype.real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON }
+    }
+
     /// Zeros.
     pub fn vector(&self) -> Result<Tensor> {
         self.device().zeros(self.dtype, [self.len])

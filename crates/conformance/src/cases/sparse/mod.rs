@@ -44,10 +44,11 @@ const WIDE: Graph = Scattered([36, 60], 9);
 const SQUARE: Graph = Scattered([48, 48], 9);
 
 pub fn cases() -> Vec<Case> {
-    [product::cases, values::cases, algebra::cases, convert::cases, solve::cases, factor::cases]
-        .into_iter()
-        .flat_map(|family| family())
-        .collect()
+    let modules = [product::cases, values::cases, algebra::cases, convert::cases, solve::cases, factor::cases];
+    let mut cases: Vec<_> = modules.into_iter().flat_map(|module| module()).collect();
+    // A module may take turns between families.
+    cases.sort_by(|a, b| a.family().cmp(b.family()));
+    cases
 }
 
 pub fn random(rng: &mut Rng) -> Case {
