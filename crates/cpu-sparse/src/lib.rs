@@ -1,6 +1,6 @@
 //! The sparse kernels of the CPU back end.
 //!
-//! Each algorithm is written once, over a value type, an index type and a [`Block`](block::Block). Work is shared out by
+//! Each algorithm is written once, over a value type, an index type and a shape of block. Work is shared out by
 //! rows of the output, and one row's sum is never split by the number of threads, so results do not depend on it.
 
 /// Runs a body compiled for `$isa`, with `$V` standing for the vectors of `$T`'s parts.
