@@ -19,6 +19,9 @@ use crate::sharing::{collect, room, tasks_for};
 
 /// Progress is counted in groups of this many rows.
 const GROUP: usize = 128;
+const ROWS_AHEAD: isize = 768;
+/// A chunk keeps up to this many groups behind what it needs, or its prefetches would take lines that are being written.
+const TRAILING_GROUPS: usize = 24;
 /// A chunk waits for this many before it one by one, and for any earlier ones to be finished.
 pub const WATCHED_CHUNKS: usize = 64;
 /// What it costs to hear of another thread's progress, in units of one entry's work.
@@ -26,6 +29,12 @@ const LATENCY: usize = 600;
 
 /// Where the chunks are cut at no good places, threads gain only once they spend their time waiting for memory.
 const EVENLY_SHARED_FROM: usize = 1 << 20;
+
+/// After how many groups a chunk of this many says how far it is. Between distant cores, each word of it can cost more
+/// than a group does.
+pub fn announced_every(groups: usize) -> usize {
+    (groups / 8).clamp(1, 8)
+}
 
 /// A distance between rows, or a row's length.
 pub trait Word: Copy + Send + Sync {
@@ -92,6 +101,8 @@ pub struct Layout {
     pub chunks: Vec<Chunk>,
     pub words: Words,
     pub threads: usize,
+    /// How many rows ahead the vectors are asked for.
+    pub ahead: isize,
     entries: usize,
     cut: Cut,
     chains: usize,
@@ -141,6 +152,8 @@ struct Sequence<'a, I: Copy> {
     groups: Buffer<u32>,
     /// Whether chunks may have to wait for each other.
     has_needs: bool,
+    /// A chunk lags by at most this fraction of the one before, which leaves room for every thread.
+    lags_in_a_chunk: usize,
 }
 
 impl Layout {
@@ -170,15 +183,21 @@ impl Layout {
 
         let may_share =
             cpu.pool.threads() > 1 && (cut != Cut::Evenly || entries_before[sizes.len()] >= EVENLY_SHARED_FROM);
-        let sequence = Sequence { steps, starts, order, groups, has_needs: may_share && cut != Cut::Apart };
+        let lags_in_a_chunk = if cut == Cut::Trailing && starts.len() > 32 { cpu.pool.threads() + 1 } else { 6 };
+        let sequence =
+            Sequence { steps, starts, order, groups, has_needs: may_share && cut != Cut::Apart, lags_in_a_chunk };
         const { assert!(2 * LARGEST_WINDOW <= 1 << 15, "the step from one window to the next fits a narrow word") };
-        let (chunks, words) = match sizes.iter().all(|&(_, farthest)| farthest <= i16::MAX as usize) {
+        let farthest = sizes.iter().fold(0, |most, &(_, farthest)| most.max(farthest));
+        let (chunks, words) = match farthest <= i16::MAX as usize {
             true => sequence.pack(cpu, &entries_before, Words::Narrow)?,
             false => sequence.pack(cpu, &entries_before, Words::Wide)?,
         };
         let threads = cpu.pool.threads().min(chunks.len());
         let threads = if may_share && 5 * duration(&chunks, threads) <= 4 * duration(&chunks, 1) { threads } else { 1 };
-        Ok(Self { entries: entries_before[chunks.len()], chunks, words, threads, cut, chains })
+        // Rows move on by whole windows, except on a flat grid: there a chunk is a few lines that go side by side.
+        let is_flat = cut == Cut::Trailing && chains > 1 && 2 * farthest * chunks.len() <= steps.len();
+        let ahead = if is_flat { ROWS_AHEAD / 8 } else { ROWS_AHEAD } * if steps.is_lower { 1 } else { -1 };
+        Ok(Self { ahead, entries: entries_before[chunks.len()], chunks, words, threads, cut, chains })
     }
 }
 
@@ -237,10 +256,14 @@ impl<I: Index> Sequence<'_, I> {
                     step >= watched[0]
                 });
             }
-            for other in (0..watched.len() - 1)
-                .filter(|&other| needed[other] > std::mem::replace(&mut listed[other], needed[other]))
-            {
-                needs.push((first_watched + other, needed[other]));
+            for other in (0..watched.len() - 1).filter(|&other| needed[other] > 0) {
+                let groups = (watched[other + 1] - watched[other]).div_ceil(GROUP);
+                let awaited = (needed[other] + TRAILING_GROUPS.min(groups / self.lags_in_a_chunk))
+                    .next_multiple_of(announced_every(groups))
+                    .min(groups);
+                if awaited > std::mem::replace(&mut listed[other], awaited) {
+                    needs.push((first_watched + other, awaited));
+                }
             }
             Group { rows: group.len(), needs_end: needs.len(), work }
         });

@@ -10,16 +10,13 @@ use polykern_simd::{Isa, Vector, prefetch, prefetch_ahead};
 use polykern_sparse::{Csr, Index};
 
 use super::pipeline;
-use super::schedule::{Schedule, WATCHED_CHUNKS, Word, with_words};
+use super::schedule::{Schedule, WATCHED_CHUNKS, Word, announced_every, with_words};
 use crate::direct;
 use crate::line::{Line, Number, Sum};
 use crate::product::columns::{Prefetch, Terms, combine};
 use crate::sharing::Dense;
 
 const PREFETCHED_FROM_BYTES: usize = 2 << 20;
-/// The vectors are asked for beyond the window that rows are reordered in.
-const ROWS_AHEAD: isize = 768;
-
 const NEAREST: usize = 2;
 
 pub fn plan(cpu: &Arc<Cpu>, solve: &TriangularSolve) -> Box<dyn Kernel> {
@@ -160,7 +157,7 @@ impl<T: Number> Scheduled<T> {
     unsafe fn run<W: Word>(&self, isa: Isa, words: &[W], x: Dense<T>, b: Dense<T>) -> Result<()> {
         let Schedule { layout, values } = &*self.schedule;
         let is_large = size_of_val(&**values) >= PREFETCHED_FROM_BYTES;
-        let ahead = if self.solve.triangle.is_lower() { ROWS_AHEAD } else { -ROWS_AHEAD };
+        let ahead = layout.ahead;
         pipeline::run(&self.cpu, layout.threads, layout.chunks.len(), &|turn| {
             while let Some(number) = turn.next_chunk() {
                 let chunk = &layout.chunks[number];
@@ -169,6 +166,7 @@ impl<T: Number> Scheduled<T> {
                     words: words[chunk.entries_before + 2 * chunk.rows_before..].as_ptr(),
                     values: values[chunk.entries_before + chunk.rows_before..].as_ptr(),
                 };
+                let every = announced_every(chunk.groups.len());
                 turn.settle(number.saturating_sub(WATCHED_CHUNKS));
                 for ((group, needs), done) in chunk.groups().zip(1..) {
                     chunk.needs[needs].iter().for_each(|&(other, groups)| _ = turn.wait(other, groups));
@@ -184,7 +182,9 @@ impl<T: Number> Scheduled<T> {
                             cursor
                         })
                     };
-                    turn.publish(done);
+                    if done % every == 0 {
+                        turn.publish(done);
+                    }
                 }
             }
             Ok(())

@@ -142,9 +142,9 @@ fn a_huge_solution_whose_product_rounds_to_b_is_not_claimed() -> Result<()> {
         // The last row is the sum of the others, and the last element of `b` is not.
         let [first, second] = [0, 1].map(|_| [0; 3].map(|_| f64::from(rng.u8(1..10))));
         let dense = [first, second, [0, 1, 2].map(|col| first[col] + second[col])].concat();
-        for dtype in [polykern::DType::F32, polykern::DType::F64] {
-            let a = polykern::sparse::Matrix::from_dense(&polykern::View::new(&dense, [3, 3])?.view())?.cast(dtype)?;
-            let b = polykern::cast(&polykern::View::new(&[1.0, 2.0, 4.0], [3])?.view(), dtype)?;
+        for dtype in [F32, F64] {
+            let a = polykern::sparse::Matrix::from_dense(&View::new(&dense, [3, 3])?.view())?.cast(dtype)?;
+            let b = polykern::cast(&View::new(&[1.0, 2.0, 4.0], [3])?.view(), dtype)?;
             let (_, report) = Solver::new().solve(&a, &b)?;
             assert!(!report.converged(), "{dense:?} in {dtype}: {report}");
         }
