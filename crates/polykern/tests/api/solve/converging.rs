@@ -221,14 +221,14 @@ fn the_solution_has_the_same_bits_at_any_number_of_threads() -> Result<()> {
 
 #[test]
 fn the_defaults_solve_an_indefinite_grid_with_a_positive_diagonal() -> Result<()> {
-    let a = Plain::grid([40, 40], |i, j| if i == j { 3.0 } else { -1.0 }.into());
+    let a = Plain::grid([40, 40], |i, j| Complex64::from(if i == j { 3.0 } else { -1.0 }));
     System::new(a, F64).assert_converges(&Device::cpu()?, Solver::new());
     Ok(())
 }
 
 #[test]
 fn cg_that_is_cut_short_while_its_residual_rises_keeps_its_work() -> Result<()> {
-    let a = Plain::grid([100, 100], |i, j| if i == j { 4.0 } else { -1.0 }.into());
+    let a = Plain::grid([100, 100], |i, j| Complex64::from(if i == j { 4.0 } else { -1.0 }));
     let system = System { b: vec![1.0.into(); 10_000], a, dtype: F64 };
     let solver = Solver::new().method(Method::Cg).preconditioner(Preconditioner::None).max_iterations(10);
     let report = system.solve(&Device::cpu()?, solver)?;
