@@ -10,6 +10,7 @@ use polykern_cpu_dense::Cpu;
 use polykern_cpu_dense::memory::Buffer;
 use polykern_sparse::{Index, Pattern};
 
+use super::order::LARGEST_WINDOW;
 use crate::sharing::{by_rows, room, samples};
 
 /// The fewest entries and rows that are worth handing to a thread.
@@ -107,7 +108,7 @@ impl<'a, I: Index> Steps<'a, I> {
             > 56
     }
 
-    /// Where each chunk starts, and last where they all end. A trailing chunk holds at least `chains` chains.
+    /// Where each chunk starts, and last where they all end. A trailing chunk holds `chains` chains if it can.
     pub fn cut(&self, chains: usize) -> (Cut, Vec<usize>) {
         let work = 3 + self.mean_entries();
         let (len, fewest) = (self.len(), SMALLEST_CHUNK.div_ceil(work));
@@ -156,7 +157,8 @@ impl<'a, I: Index> Steps<'a, I> {
         let slack = (reaches[reaches.len() / 2] / 2).max(64);
         let (mut starts, mut step, mut seen_chains) = (vec![0], 0, 0);
         while step + slack < self.len() && 8 * (step - starts[starts.len() - 1]) <= 5 * self.len() {
-            if seen_chains < chains {
+            // A chunk of several windows would hold the next one back until its last.
+            if seen_chains < chains && step - starts[starts.len() - 1] + 2 * slack <= LARGEST_WINDOW {
                 seen_chains += usize::from(self.starts_chain(step));
                 step += usize::from(seen_chains < chains);
                 continue;

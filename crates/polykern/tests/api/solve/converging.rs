@@ -139,7 +139,7 @@ fn the_defaults_get_past_an_indefinite_matrix_and_a_zero_diagonal() -> Result<()
     on_each_kind_of_device(|device| {
         let indefinite = Plain::grid([4, 5], |i, j| if i == j { 1.25 } else { -1.0 });
         let report = System::new(indefinite, F64).assert_converges(device, Solver::new());
-        assert!(report.method == Method::GMRES && report.to_string().contains("not positive definite"), "{report}");
+        assert!(report.method == Method::BiCgStab && report.to_string().contains("not positive definite"), "{report}");
 
         // Skew-symmetric, so that BiCGStab divides by zero at once.
         let skew = Plain::grid([1, 12], |i, j| i as f64 - j as f64).filter(|[i, j], _| i != j);
