@@ -274,8 +274,8 @@ impl<V: Vector, T: Number> Sum<V, T> {
     }
 }
 
-/// The sum of the products of what `factors` gives for each line of `len` values. That is told where the line starts and
-/// how many values it has, and gives zeros for the rest.
+/// The sum of the products of what `factors` gives for each line of `len` values. That is told where the line starts
+/// and how many values it has, and gives zeros for the rest.
 ///
 /// # Safety
 /// The instruction set is present.

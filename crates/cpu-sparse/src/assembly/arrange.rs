@@ -128,8 +128,8 @@ impl<P: Copy + Default + Send + Sync, I: Index> Sorter<'_, P, I> {
                 starts.iter_mut().fold(ends[bucket], |start, own| start + std::mem::replace(&mut own[bucket], start));
         }
 
-        // SAFETY: the caller vouches for the launch. Each task fills its own places in each bucket, and then each bucket
-        // is one task's. The rows are valid, so each names a bucket.
+        // SAFETY: the caller vouches for the launch. Each task fills its own places in each bucket, and then each
+        // bucket is one task's. The rows are valid, so each names a bucket.
         unsafe {
             let (_within, within) = room::<u16>(self.entries)?;
             each(self.cpu, tasks, &|task| {
@@ -204,11 +204,18 @@ impl<P: Copy + Default + Send + Sync, I: Index> Sorter<'_, P, I> {
             macro_rules! sort_in {
                 ($Float:ty) => {
                     on_vectors!(self.cpu.isa, $Float, V => for (row, offset) in offsets.iter().enumerate() {
-                        let span = offset.get() - entries.start..offsets.get(row + 1).map_or(entries.end, |end| end.get()) - entries.start;
+                        let end = offsets.get(row + 1).map_or(entries.end, |end| end.get());
+                        let span = offset.get() - entries.start..end - entries.start;
                         let (columns, cargo) = (&columns[span.start..], &cargo[span.clone()]);
                         let (to_columns, to_cargo) = (to_columns.add(span.start), to_cargo.add(span.start));
-                        let place = |from: usize, to: usize| (*to_columns.add(to), *to_cargo.add(to)) = (*columns.get_unchecked(from), *cargo.get_unchecked(from));
-                        *repeats += if cargo.len() <= longest_ranked { rank::<V!(), I>(columns, cargo.len(), place) } else { sort(&columns[..cargo.len()], order, &place) };
+                        let place = |from: usize, to: usize| {
+                            *to_columns.add(to) = *columns.get_unchecked(from);
+                            *to_cargo.add(to) = *cargo.get_unchecked(from);
+                        };
+                        *repeats += match cargo.len() {
+                            len if len <= longest_ranked => rank::<V!(), I>(columns, len, place),
+                            len => sort(&columns[..len], order, &place),
+                        };
                     })
                 };
             }

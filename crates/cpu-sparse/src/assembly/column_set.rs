@@ -129,7 +129,8 @@ impl ColumnSet {
 
                 (low, high) = (low.min(number / 64), high.max(number / 64));
             }
-            // Setting a bit for each listed word makes a chain of stores to one place. Few groups are quicker to look through.
+            // Setting a bit for each listed word makes a chain of stores to one place. Few groups are quicker to look
+            // through.
             if 4 * high.saturating_sub(low) + 4 <= self.listed.len() {
                 for group in low..high + 1 {
                     let words = &*bits.add(64 * group).cast::<[u64; 64]>();

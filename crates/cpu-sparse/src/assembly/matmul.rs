@@ -87,9 +87,12 @@ unsafe fn find_columns<I: Index>(
     // SAFETY: the caller's contract. The indices are valid, and a row has the entries that were counted.
     unsafe {
         on_vectors!(isa, f32, V => for row in rows.clone() {
-            // In a stencil most rows have the last one's columns moved on by one, and in a matrix of blocks the same ones.
-            let moves_along = |distance: &usize| *distance == 0 || labels.is_none() && a.columns(row).iter().all(|inner| words.shifted[inner.get()]);
-            if let Some(distance) = (row > rows.start).then(|| distance_from_last(&a, row)).flatten().filter(moves_along) {
+            // In a stencil most rows have the last one's columns moved on by one, and among blocks the same ones.
+            let moves_along = |distance: &usize| {
+                *distance == 0 || labels.is_none() && a.columns(row).iter().all(|inner| words.shifted[inner.get()])
+            };
+            let distance = (row > rows.start).then(|| distance_from_last(&a, row)).flatten();
+            if let Some(distance) = distance.filter(moves_along) {
                 if output.is_counting() {
                     output.count(row, (*output.offsets.at(row)).get());
                 } else {

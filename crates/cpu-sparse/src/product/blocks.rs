@@ -19,8 +19,8 @@ pub struct Blocks<'a, T, I> {
     pub block: Rectangle,
 }
 
-/// Whether there is a kernel for squares of this size in these vectors. A wide load of a few values straddles cache lines
-/// for nothing, so they get the narrowest that hold a side.
+/// Whether there is a kernel for squares of this size in these vectors. A wide load of a few values straddles cache
+/// lines for nothing, so they get the narrowest that hold a side.
 const fn has_square<V: Vector, T: Number, I>(size: usize) -> bool {
     let suits = match size_of::<V>() {
         64 => size * size_of::<T>() > 32,

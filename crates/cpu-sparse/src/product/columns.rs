@@ -1,7 +1,7 @@
 //! A sparse matrix times the columns of a dense one, with a strip of each row's sums in registers.
 //!
-//! One kernel takes CSR with 32-bit indices. Other matrices, and the triangular solve, list their rows that way a few at a
-//! time.
+//! One kernel takes CSR with 32-bit indices. Other matrices, and the triangular solve, list their rows that way a few
+//! at a time.
 
 use std::ops::Range;
 
@@ -141,7 +141,8 @@ unsafe fn combine_together<V: Vector, T: Number, const N: usize>(terms: Terms<T>
     }
 }
 
-/// Computes `N` lines, of which the last may be short, of `R` rows, of which the first has the terms `own`. It gives `R`.
+/// Computes `N` lines, of which the last may be short, of `R` rows, of which the first has the terms `own`. It gives
+/// `R`.
 #[inline(always)]
 unsafe fn combine_rows<V: Vector, T: Number, const N: usize, const R: usize, const FETCH: bool>(
     terms: Terms<T>,

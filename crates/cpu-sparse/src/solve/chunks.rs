@@ -1,7 +1,7 @@
 //! A triangle as a sequence of steps, and the places to cut it so that threads can overlap.
 //!
-//! Threads take consecutive chunks in turn. One can start before the last is finished only if its first rows do not need
-//! that one's last rows: at the edge of a plane of a grid, say, or between blocks of a block-diagonal matrix.
+//! Threads take consecutive chunks in turn. One can start before the last is finished only if its first rows do not
+//! need that one's last rows: at the edge of a plane of a grid, say, or between blocks of a block-diagonal matrix.
 
 use std::ops::Range;
 

@@ -146,8 +146,8 @@ impl<T: Number, I: Index, B: Block> Factoring<'_, T, I, B> {
     unsafe fn lu_row(&self, row: usize, boost: Option<Boost>, work: &mut [T]) -> Option<usize> {
         let (Self { csr, block, .. }, work) = (self, work.as_mut_ptr());
         let (entries, size, at) = (csr.row(row), block.rows(), |r, c| block.at(r, c));
-        // SAFETY: the caller's contract. The row's part of the output is its alone, and different columns within the band
-        // have different slots.
+        // SAFETY: the caller's contract. The row's part of the output is its alone, and different columns within the
+        // band have different slots.
         unsafe {
             let own = |entry: usize| self.output.part(block.span(entry..entry + 1));
             entries
@@ -198,7 +198,8 @@ impl<T: Number, I: Index, B: Block> Factoring<'_, T, I, B> {
         }
     }
 
-    /// The work row holds the row's finished entries, and zeros elsewhere. It gives the first bad pivot within the block.
+    /// The work row holds the row's finished entries, and zeros elsewhere. It gives the first bad pivot within the
+    /// block.
     #[inline(always)]
     unsafe fn cholesky_row(&self, row: usize, shift: f64, work: &mut [T]) -> Option<usize> {
         let (Self { csr, block, .. }, work) = (self, work.as_mut_ptr());

@@ -31,8 +31,8 @@ pub struct Turn<'a> {
     seen: (usize, usize),
 }
 
-/// Has up to `threads` threads call `work`, which takes chunks from its turn until there are none. It must not fail once
-/// it has taken one.
+/// Has up to `threads` threads call `work`, which takes chunks from its turn until there are none. It must not fail
+/// once it has taken one.
 pub fn run(cpu: &Cpu, threads: usize, chunks: usize, work: &(dyn Fn(&mut Turn) -> Result<()> + Sync)) -> Result<()> {
     let threads = threads.min(chunks).max(1);
     let (next, progress) =

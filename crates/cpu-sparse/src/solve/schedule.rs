@@ -20,7 +20,8 @@ use crate::sharing::{collect, room, tasks_for};
 /// Progress is counted in groups of this many rows.
 const GROUP: usize = 128;
 const ROWS_AHEAD: isize = 768;
-/// A chunk keeps up to this many groups behind what it needs, or its prefetches would take lines that are being written.
+/// A chunk keeps up to this many groups behind what it needs, or its prefetches would take lines that are being
+/// written.
 const TRAILING_GROUPS: usize = 24;
 /// A chunk waits for this many before it one by one, and for any earlier ones to be finished.
 pub const WATCHED_CHUNKS: usize = 64;

@@ -103,7 +103,8 @@ impl<T: Number, W: Word> Cursor<T, W> {
                     // The farthest column was most likely written by another core.
                     prefetch(x.wrapping_offset(ahead + if len > 0 { (*distances).get() } else { 0 }));
                 }
-                // The nearest terms come last and one by one, so that the sum across a line never waits for the last row.
+                // The nearest terms come last and one by one, so that the sum across a line never waits for the last
+                // row.
                 if len >= T::PER_LINE + NEAREST {
                     let mut far = Sum::<V, T>::zero();
                     while at + T::PER_LINE + NEAREST <= len {

@@ -57,8 +57,8 @@ impl Grid {
     /// `step` is how many of the matrix's rows, and of its columns, make a block.
     fn new<I: Index>(cpu: &Cpu, pattern: &Pattern<I>, size: usize, step: usize) -> Result<Option<Self>> {
         let rows = pattern.rows / step;
-        // SAFETY: each block row is written by one task, where its offset says once those before it have been found whole.
-        // If one is not, the offsets still rise within bounds, and nothing is read.
+        // SAFETY: each block row is written by one task, where its offset says once those before it have been found
+        // whole. If one is not, the offsets still rise within bounds, and nothing is read.
         unsafe {
             let (mut offsets, _) = room::<u32>(rows + 1)?;
             offsets
@@ -158,8 +158,8 @@ impl<T: Number> Source<'_, T> {
 }
 
 impl<T: Number> Blocked<T> {
-    /// As [`find`](Self::find), for the blocks that do better than diagonals: those of 2x2 fill too little of a vector, and
-    /// constant coefficients need not be read at all.
+    /// As [`find`](Self::find), for the blocks that do better than diagonals: those of 2x2 fill too little of a vector,
+    /// and constant coefficients need not be read at all.
     pub(super) fn find_large<I: Index>(cpu: &Cpu, csr: &Csr<T, I>, block: Rectangle) -> Result<Chosen<T, I>> {
         let is_large =
             SIZES.into_iter().find(|&size| looks_blocked(csr, size)).filter(|&size| size > 2).is_some_and(|size| {

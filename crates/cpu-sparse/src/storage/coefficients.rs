@@ -139,7 +139,8 @@ impl<T: Number, I: Index> Filler<'_, T, I> {
     pub fn mirrored(&self) -> Result<Option<Kept<T>>> {
         let Some(distances) = self.distances() else { return Ok(None) };
         let (csr, count, line) = (self.csr, self.shapes.slices.len(), T::PER_LINE);
-        // A line of zeros precedes each diagonal. An odd number of lines apart, they do not compete for sets of the cache.
+        // A line of zeros precedes each diagonal. An odd number of lines apart, they do not compete for sets of the
+        // cache.
         let stride = ((count + 1).next_multiple_of(64) + 5) * line;
         let term = |&diagonal: &Diagonal| {
             let number = distances.partition_point(|&distance| distance < diagonal.offset.unsigned_abs() as usize);

@@ -86,8 +86,8 @@ impl Mirror {
     /// Computes a piece.
     ///
     /// # Safety
-    /// The instruction set is present, the matrix has this mirror's pattern and its stored blocks, column-major, and `x`
-    /// and `y` are vectors for it.
+    /// The instruction set is present, the matrix has this mirror's pattern and its stored blocks, column-major, and
+    /// `x` and `y` are vectors for it.
     pub unsafe fn multiply<T: Number>(
         &self,
         isa: Isa,

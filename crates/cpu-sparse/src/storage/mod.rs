@@ -1,7 +1,8 @@
 //! Choosing how to keep a matrix for products with vectors.
 //!
-//! Such a product is bound by the bytes that it reads, and then by its scattered loads of `x`. Each storage saves one or
-//! both where a matrix has some structure, and says so if it has not. None changes a value, or lets padding meet `x`.
+//! Such a product is bound by the bytes that it reads, and then by its scattered loads of `x`. Each storage saves one
+//! or both where a matrix has some structure, and says so if it has not. None changes a value, or lets padding meet
+//! `x`.
 
 mod blocked;
 mod coefficients;

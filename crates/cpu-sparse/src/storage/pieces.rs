@@ -58,8 +58,8 @@ pub fn in_order(rows: usize, grain: usize) -> Vec<Range<usize>> {
     pieces_of(0..rows, (rows / 64).clamp(256, 2048).next_multiple_of(grain)).collect()
 }
 
-/// As [`in_order`], for rows that read again what was read `plane` rows before, as on a grid. A strip is followed through
-/// many planes before the strip beside it, so that what it reads again is still near.
+/// As [`in_order`], for rows that read again what was read `plane` rows before, as on a grid. A strip is followed
+/// through many planes before the strip beside it, so that what it reads again is still near.
 pub fn across_planes(rows: usize, grain: usize, plane: usize, row_bytes: usize) -> Vec<Range<usize>> {
     let strips = plane.div_ceil((STRIP_BYTES / row_bytes.max(1)).max(512));
     if strips < 2 {

@@ -15,8 +15,8 @@ use crate::plan::Program;
 /// single elements. Expressions and dot products number the updated vectors first, and then the inputs. Expressions see
 /// the old values, and may not read a vector that an earlier one updates; dot products see the new values.
 ///
-/// All operands have one type, `f32`, `f64`, `c32` or `c64`, and the vectors are contiguous and of one length. The error
-/// of a dot product is at most `n * u` times the same sum of magnitudes.
+/// All operands have one type, `f32`, `f64`, `c32` or `c64`, and the vectors are contiguous and of one length. The
+/// error of a dot product is at most `n * u` times the same sum of magnitudes.
 ///
 /// ```
 /// use polykern::{Expr, Operator, View, ViewMut, ops::Update};

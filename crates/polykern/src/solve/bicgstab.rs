@@ -8,8 +8,8 @@ use super::{LinearOperator, Stop};
 use crate::ops::{Map, Update};
 use crate::{Expr, InPlace, Operator, Stream, Tensor, TensorRef};
 
-/// With the usual names: `r` is the residual, `shadow` the first one, and `p` the direction. `y` and `z` are `p` and `r`
-/// preconditioned, and `v` and `t` their products.
+/// With the usual names: `r` is the residual, `shadow` the first one, and `p` the direction. `y` and `z` are `p` and
+/// `r` preconditioned, and `v` and `t` their products.
 pub struct BiCgStab<'a> {
     system: System<'a>,
     /// `x`, `r`, `shadow`, `p`, `y`, `v`, `z` and `t`.

@@ -101,8 +101,8 @@ impl<'m, 'a> Chooser<'m, 'a> {
         Ok(attempts)
     }
 
-    /// Whether the two triangular solves of a factorisation would cost more than the iterations that they save. They do on
-    /// a GPU; and in CG, where they typically save two in three, if the plan hardly has to read the matrix.
+    /// Whether the two triangular solves of a factorisation would cost more than the iterations that they save. They do
+    /// on a GPU; and in CG, where they typically save two in three, if the plan hardly has to read the matrix.
     fn products_are_cheap(&self, method: Method) -> bool {
         let (bytes, values) = (self.matrix.plan_bytes(), self.matrix.nnz() * self.matrix.dtype().size());
         self.first_zero.is_none()
@@ -147,7 +147,8 @@ impl<'m, 'a> Chooser<'m, 'a> {
             Preconditioner::Jacobi => {
                 let row = self.first_zero.unwrap_or(0);
                 ensure!(self.first_zero.is_none(), Singular, "Jacobi: the pivot of row {row} is zero or missing");
-                // A multiple of the identity changes no iterate, and a moderate one is not needed to keep them in range.
+                // A multiple of the identity changes no iterate, and a moderate one is not needed to keep them in
+                // range.
                 if self.is_uniform {
                     return Ok(Inverse::Identity);
                 }

@@ -153,7 +153,8 @@ impl<'a> Solution<'a> {
         Ok(())
     }
 
-    /// One run of the method, whose result is kept if it is better. It says why it ended, unless that was by its estimate.
+    /// One run of the method, whose result is kept if it is better. It says why it ended, unless that was by its
+    /// estimate.
     fn run(
         &mut self,
         iteration: &mut dyn Iteration,

@@ -75,8 +75,8 @@ type Progress<'a> = &'a dyn Fn(usize, f64) -> ControlFlow<()>;
 /// The settings of a solve. What is not set is chosen from the matrix.
 ///
 /// A Hermitian matrix with a positive diagonal gets CG, and any other BiCGStab; if one fails, BiCGStab or GMRES goes on
-/// from the best solution so far. The preconditioner is IC(0) or ILU(0), or Jacobi where those cost more than they save or meet a
-/// bad pivot.
+/// from the best solution so far. The preconditioner is IC(0) or ILU(0), or Jacobi where those cost more than they save
+/// or meet a bad pivot.
 #[derive(Clone, Copy, Default)]
 pub struct Solver<'a> {
     pub(super) method: Option<Method>,
@@ -131,8 +131,8 @@ impl<'a> Solver<'a> {
 
     /// Solves on the matrix's device, for a vector `b` of its type. It plans the matrix, unless that is done already.
     ///
-    /// A matrix that is not square, has a row or a column of zeros, or is not finite is an error. So is a bad pivot in a
-    /// preconditioner that was asked for.
+    /// A matrix that is not square, has a row or a column of zeros, or is not finite is an error. So is a bad pivot in
+    /// a preconditioner that was asked for.
     pub fn solve(&self, a: &Matrix<'_>, b: &TensorRef) -> Result<(Tensor, Report)> {
         let solved = || {
             let [n, cols] = a.shape();
@@ -159,8 +159,8 @@ impl<'a> Solver<'a> {
         solved().map_err(|error: crate::Error| error.within("solve"))
     }
 
-    /// Solves with any operator, on the device of `b`. The method is by default GMRES, and the preconditioner, if there is
-    /// one, is [`Custom`](Preconditioner::Custom).
+    /// Solves with any operator, on the device of `b`. The method is by default GMRES, and the preconditioner, if there
+    /// is one, is [`Custom`](Preconditioner::Custom).
     pub fn solve_operator(&self, a: &dyn LinearOperator, b: &TensorRef) -> Result<(Tensor, Report)> {
         let solved = || {
             let preconditioner = self.preconditioner.unwrap_or(Preconditioner::None);

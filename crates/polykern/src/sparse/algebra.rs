@@ -43,7 +43,8 @@ impl Matrix<'_> {
         self.add_scaled(1.0, other, 1.0)
     }
 
-    /// `alpha * self + beta * other`. A term whose factor is 0 gives its pattern and nothing else, even if it holds NaN.
+    /// `alpha * self + beta * other`. A term whose factor is 0 gives its pattern and nothing else, even if it holds
+    /// NaN.
     pub fn add_scaled(
         &self,
         alpha: impl Into<Scalar>,

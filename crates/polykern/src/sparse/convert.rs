@@ -182,8 +182,8 @@ impl<'a> Matrix<'a> {
         self.to_format(self.format())
     }
 
-    /// In the same format, with its entries in order and duplicates kept, and the permutation that does that. CSR, BSR and
-    /// COO are sorted by row and then by column, and CSC by column and then by row.
+    /// In the same format, with its entries in order and duplicates kept, and the permutation that does that. CSR, BSR
+    /// and COO are sorted by row and then by column, and CSC by column and then by row.
     pub fn sort(&self) -> Result<(Matrix<'static>, Permutation)> {
         let (sorted, sources) = match self.layout() {
             Layout::Compressed(rows) => {
@@ -207,8 +207,8 @@ impl<'a> Matrix<'a> {
         Ok(rows.filtered(name, rows.block(), keep)?.into_matrix())
     }
 
-    /// Without the elements whose magnitude is at most `threshold`. NaN stays. Like the three below, it gives CSR, or for
-    /// BSR the blocks that still hold an element.
+    /// Without the elements whose magnitude is at most `threshold`. NaN stays. Like the three below, it gives CSR, or
+    /// for BSR the blocks that still hold an element.
     pub fn prune(&self, threshold: f64) -> Result<Matrix<'static>> {
         ensure!(!threshold.is_nan(), Argument, "prune: expected a threshold, got NaN");
         self.filtered("prune", &Keep { above: Some(threshold), ..Keep::ALL })
@@ -222,7 +222,8 @@ impl<'a> Matrix<'a> {
             "prune: expected a percentage from 0 to 100, got {percentage}"
         );
         let rows = self.as_rows()?.canonical()?;
-        // These are the very magnitudes that are compared with the threshold, so the last to be dropped is not above it.
+        // These are the very magnitudes that are compared with the threshold, so the last to be dropped is not above
+        // it.
         let mut magnitudes: Vec<f64> =
             with_value!(self.dtype(), T => rows.values.to_vec::<T>()?.into_iter().map(Value::magnitude).collect());
         let dropped = ((magnitudes.len() as f64 * percentage / 100.0).ceil() as usize).min(magnitudes.len());

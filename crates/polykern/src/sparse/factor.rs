@@ -80,8 +80,8 @@ pub struct Ilu0<'a> {
 const ILU: &str = "ILU(0)";
 
 impl<'a> Ilu0<'a> {
-    /// Factorises, and analyses the factors for solving. A pivot that is missing, zero or not finite is an error of kind
-    /// [`Singular`](crate::ErrorKind::Singular), which names the row.
+    /// Factorises, and analyses the factors for solving. A pivot that is missing, zero or not finite is an error of
+    /// kind [`Singular`](crate::ErrorKind::Singular), which names the row.
     pub fn new(matrix: &Matrix<'a>) -> Result<Self> {
         Self::of(lu(&factorable(ILU, matrix)?, None)?, None, None)
     }

@@ -53,7 +53,8 @@ pub(super) struct Stored<'a> {
     pub plans: [Option<Arc<Prepared<'a>>>; 2],
     /// ...and otherwise compressed rows, once a product has needed them.
     pub converted: [OnceLock<Rows<'static>>; 2],
-    /// The kernels of the first plain product with each. Most matrices never see other layouts, and are spared a look-up.
+    /// The kernels of the first plain product with each. Most matrices never see other layouts, and are spared a
+    /// look-up.
     pub usual: [OnceLock<Arc<Compiled>>; 2],
 }
 
@@ -167,7 +168,8 @@ impl<'a> Matrix<'a> {
         self.coordinates().into_iter().flatten().next().map_or(DType::I32, TensorRef::dtype)
     }
 
-    /// How it is stored. The transpose of BSR, ELL or HYB has the same format, and [is by columns](Self::is_by_columns).
+    /// How it is stored. The transpose of BSR, ELL or HYB has the same format, and [is by
+    /// columns](Self::is_by_columns).
     pub fn format(&self) -> Format {
         match self.layout() {
             Layout::Compressed(rows) if rows.block() != [1, 1] => Format::Bsr(self.turned(rows.block())),

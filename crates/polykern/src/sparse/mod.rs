@@ -16,8 +16,8 @@
 //! # Ok::<(), polykern::Error>(())
 //! ```
 //!
-//! Values are `f32`, `f64`, `c32` or `c64`, and indices are integers of 32 or 64 bits that count from 0. Entries may come
-//! in any order, and those at one position add up. Every operation takes every format, and [`t`](Matrix::t) and
+//! Values are `f32`, `f64`, `c32` or `c64`, and indices are integers of 32 or 64 bits that count from 0. Entries may
+//! come in any order, and those at one position add up. Every operation takes every format, and [`t`](Matrix::t) and
 //! [`h`](Matrix::h) give the transposes to pass to it. A stored zero is an entry like any other, and what is not stored
 //! takes no part: an infinity in a vector reaches only the rows that have an entry for it.
 //!

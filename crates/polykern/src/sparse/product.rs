@@ -19,8 +19,8 @@ use crate::{Expr, Stream, Tensor, TensorRef};
 
 /// `alpha * a @ x + beta * y`, and then any element-wise steps, for a sparse `a`.
 ///
-/// `x` is a vector or a matrix of `a`'s type, and further inputs follow it. Any strides serve; rows of adjacent elements
-/// are the fastest.
+/// `x` is a vector or a matrix of `a`'s type, and further inputs follow it. Any strides serve; rows of adjacent
+/// elements are the fastest.
 ///
 /// ```
 /// use polykern::View;
@@ -184,8 +184,8 @@ impl Lower for Multiply {
 impl<'a> Matrix<'a> {
     /// The product with a dense vector or matrix. See [`Product`].
     ///
-    /// CSR and BSR are used as they are, and on the CPU so are their transposes, for a vector. Any other matrix makes a CSR copy of
-    /// itself at its first product, and keeps it.
+    /// CSR and BSR are used as they are, and on the CPU so are their transposes, for a vector. Any other matrix makes a
+    /// CSR copy of itself at its first product, and keeps it.
     pub fn dot(&self, x: &TensorRef) -> Result<Tensor> {
         Product::new().call(self, &[x])
     }

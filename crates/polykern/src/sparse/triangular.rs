@@ -21,9 +21,9 @@ const NAME: &str = "triangular solve";
 
 /// One triangle of a square matrix, analysed for solving with it.
 ///
-/// The rest of the matrix is ignored, so one matrix can serve as both `L` and `U`. The triangle is that of the matrix as
-/// it is given: to solve with the transpose of a lower one, pass `l.t()` and [`Triangle::Upper`]. Right-hand sides are
-/// a vector or the columns of a matrix.
+/// The rest of the matrix is ignored, so one matrix can serve as both `L` and `U`. The triangle is that of the matrix
+/// as it is given: to solve with the transpose of a lower one, pass `l.t()` and [`Triangle::Upper`]. Right-hand sides
+/// are a vector or the columns of a matrix.
 ///
 /// ```
 /// use polykern::View;

@@ -30,8 +30,8 @@ pub struct Vector<'a> {
 }
 
 impl<'a> Vector<'a> {
-    /// A vector of `len` elements, with `values` at `indices`. If any index comes twice, it is instead a sorted copy with
-    /// those values summed.
+    /// A vector of `len` elements, with `values` at `indices`. If any index comes twice, it is instead a sorted copy
+    /// with those values summed.
     pub fn new(len: usize, indices: impl Into<Array<'a>>, values: impl Into<Array<'a>>) -> Result<Self> {
         let (indices, values) = (indices.into(), values.into());
         let checked = || {

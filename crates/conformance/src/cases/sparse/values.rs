@@ -43,7 +43,8 @@ fn softmax(matrix: Operand, spread: f64) -> Case {
             arrays_of(&matrix.borrow(inputs)?.0.softmax()?)
         });
         let (results, precision) = (job.results()?, Precision::of(matrix.dtype));
-        // As for the dense softmax, in which `-ln(share)` is the distance from the largest plus the logarithm of the sum.
+        // As for the dense softmax, in which `-ln(share)` is the distance from the largest plus the logarithm of the
+        // sum.
         let relative = |share: f64| (10.0 - 3.0 * share.ln()) * precision.unit() + precision.summing(matrix.shape()[1]);
         let bound = |share: f64| if share > 0.0 { share * relative(share) } else { 0.0 } + precision.tiny();
         let bounds = Vec::from_iter(results.iter().map(|result| result.floats().into_iter().map(bound).collect()));
